@@ -1,0 +1,7 @@
+"""The `notifications` section."""
+
+from dispatch.config.units import Section
+
+
+class NotificationsConfig(Section):
+    pass

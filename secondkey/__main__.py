@@ -1,0 +1,3 @@
+from secondkey.cli import main
+
+main(prog_name="secondkey")

@@ -1,0 +1,55 @@
+"""The Celery app. Messages carry ids and may be lost or repeated: the rows are the truth."""
+
+import threading
+from queue import Empty
+from typing import Any
+
+from celery import Celery
+from django.conf import settings
+from kombu.transport import memory
+
+_message_sent = threading.Event()
+
+
+class WakingChannel(memory.Channel):  # type: ignore[misc]
+    def _put(self, queue: str, message: Any, **kwargs: Any) -> None:
+        super()._put(queue, message, **kwargs)
+        _message_sent.set()
+
+
+class WakingTransport(memory.Transport):  # type: ignore[misc]
+    """The in-process broker, woken by each message where kombu's would poll."""
+
+    Channel = WakingChannel
+    polling_interval = None
+
+    def drain_events(self, connection: Any, timeout: float | None = None) -> None:
+        for wait in (0, timeout or 1):
+            _message_sent.wait(wait)
+            _message_sent.clear()
+            try:
+                self.cycle.get(self._deliver, timeout=timeout)
+            except Empty:
+                continue
+            return
+        raise TimeoutError
+
+
+def wake_worker() -> None:
+    _message_sent.set()
+
+
+app = Celery("secondkey", include=["dispatch.tasks"], fixups=[])
+app.conf.update(
+    broker_url=settings.REDIS_URL or "memory://",
+    broker_transport=None if settings.REDIS_URL else "secondkey.celery:WakingTransport",
+    broker_connection_retry_on_startup=True,
+    broker_connection_max_retries=None,
+    broker_transport_options={"socket_connect_timeout": 2, "max_retries": 0} if settings.REDIS_URL else {},
+    task_publish_retry=False,
+    task_ignore_result=True,
+    worker_enable_remote_control=False,
+    worker_hijack_root_logger=False,
+    worker_prefetch_multiplier=1 if settings.REDIS_URL else 0,
+)
+app.set_default()
