@@ -1,0 +1,159 @@
+from collections.abc import Iterable
+from datetime import timedelta
+from typing import Any
+
+from django.contrib.auth.hashers import make_password
+from django.contrib.auth.password_validation import validate_password
+from django.core.exceptions import ValidationError
+from django.db import transaction
+from django.db.models import F
+
+from accounts import names
+from accounts.actions.common import changing, described, revoke, update
+from accounts.bearers import TOKEN_PREFIX, mint
+from accounts.models import Role, User, UserToken, in_force
+from audit.errors import NotFound, Refusal
+from audit.events import Kind
+from audit.log import record
+
+
+def profile(
+    *,
+    roles: Iterable[str] | None = None,
+    groups: Iterable[str] | None = None,
+    principal_ids: Iterable[str] | None = None,
+    email: str | None = None,
+) -> dict[str, Any]:
+    """The fields that were given, checked."""
+    fields = {
+        "roles": None if roles is None else names.user_roles(roles),
+        "groups": None if groups is None else names.labels(groups, "a group"),
+        "principal_ids": None if principal_ids is None else names.principals(principal_ids),
+        "email": None if email is None else names.email_address(email),
+    }
+    return {field: value for field, value in fields.items() if value is not None}
+
+
+def unused_name(tenant: str, name: str) -> str:
+    name = names.user_name(name)
+    if User.objects.filter(username=names.username(tenant, name)).exists():
+        raise Refusal(f"There is already a user named {name!r}.")
+    return name
+
+
+def hashed(password: str | None) -> str:
+    """Slow on purpose, so call it before the transaction."""
+    if password is not None:
+        try:
+            validate_password(password)
+        except ValidationError as error:
+            raise Refusal(" ".join(error.messages)) from None
+    return make_password(password)
+
+
+def add_user(
+    tenant: str,
+    name: str,
+    *,
+    actor: str,
+    roles: Iterable[str],
+    groups: Iterable[str] = (),
+    principal_ids: Iterable[str] = (),
+    email: str = "",
+    password: str | None = None,
+) -> User:
+    fields = profile(roles=roles, groups=groups, principal_ids=principal_ids, email=email)
+    return create_user(tenant, name, fields, hashed(password), actor=actor)
+
+
+def create_user(tenant: str, name: str, fields: dict[str, Any], password_hash: str, *, actor: str) -> User:
+    with changing(tenant):
+        name = unused_name(tenant, name)
+        user = User.objects.create(
+            tenant_id=tenant,
+            name=name,
+            username=names.username(tenant, name),
+            password=password_hash,
+            **fields,
+        )
+        record(Kind.USER_ADDED, tenant, actor, {"user": name, **fields})
+    return user
+
+
+def change_user(
+    user: User, *, actor: str, is_active: bool | None = None, keep_an_admin: bool = True, **fields: Any
+) -> None:
+    """Set any of the fields of `profile`. Deactivating also ends the user's sessions, tokens and links."""
+    wanted = {**profile(**fields), "is_active": is_active}
+    with changing(user.tenant_id):
+        user.refresh_from_db()
+        if keep_an_admin and (is_active is False or Role.ADMIN not in wanted.get("roles", user.roles)):
+            _refuse_if_last_admin(user)
+        if changes := update(user, wanted):
+            record(Kind.USER_CHANGED, user.tenant_id, actor, {"user": user.name, "changes": changes})
+        if "is_active" in changes and not user.is_active:
+            end_sessions(user, actor=actor)
+            for token in user.tokens.filter(in_force()):
+                revoke_token(token, actor=actor)
+
+
+def _refuse_if_last_admin(user: User) -> None:
+    others = User.objects.filter(tenant_id=user.tenant_id, is_active=True).exclude(pk=user.pk)
+    if user.has_role(Role.ADMIN) and not any(other.has_role(Role.ADMIN) for other in others):
+        raise Refusal(f"{user.name} is the only admin. Make someone else an admin first.")
+
+
+def set_group_members(tenant: str, group: str, members: Iterable[str], *, actor: str) -> None:
+    """A group is a name that users carry, so it exists for as long as it has a member."""
+    [group], wanted = names.labels([group], "a group"), set(members)
+    with changing(tenant):
+        users = list(User.objects.filter(tenant_id=tenant, is_active=True))
+        if missing := sorted(wanted - {user.name for user in users}):
+            raise NotFound(f"There is no active user named {missing[0]!r}.")
+        for user in users:
+            if (user.name in wanted) != (group in user.groups):
+                change_user(user, actor=actor, groups=set(user.groups) ^ {group})
+
+
+def note_change(user: User, what: str, *, actor: str) -> None:
+    """Record a change to how the user signs in, which has no value to show."""
+    with transaction.atomic():
+        record(Kind.USER_CHANGED, user.tenant_id, actor, {"user": user.name, "change": what})
+
+
+def set_password(user: User, password: str, *, actor: str) -> None:
+    """Sessions are tied to the password, so this ends them."""
+    user.password = hashed(password)
+    with transaction.atomic():
+        user.save(update_fields=["password"])
+        note_change(user, "password set", actor=actor)
+
+
+@transaction.atomic
+def end_sessions(user: User, *, actor: str) -> None:
+    User.objects.filter(pk=user.pk).update(session_epoch=F("session_epoch") + 1)
+    user.refresh_from_db(fields=["session_epoch"])
+    for link in user.links.filter(in_force()):
+        revoke(link)
+    note_change(user, "signed out everywhere", actor=actor)
+
+
+def require_active(user: User) -> None:
+    if not user.is_active:
+        raise Refusal(f"{user.name} is deactivated.")
+
+
+@transaction.atomic
+def issue_token(user: User, *, actor: str, can_vote: bool, lifetime: timedelta | None = None) -> str:
+    require_active(user)
+    text, fields = mint(TOKEN_PREFIX, lifetime)
+    token = UserToken.objects.create(user=user, can_vote=can_vote, **fields)
+    payload = {"user": user.name, "can_vote": can_vote, **described(token)}
+    record(Kind.TOKEN_ISSUED, user.tenant_id, actor, payload)
+    return text
+
+
+@transaction.atomic
+def revoke_token(token: UserToken, *, actor: str) -> None:
+    if revoke(token):
+        record(Kind.TOKEN_REVOKED, token.user.tenant_id, actor, {"user": token.user.name, "hint": token.hint})
