@@ -1,0 +1,1 @@
+"""Plain JSON values from models and tools: reading, validating, repairing and redacting them."""

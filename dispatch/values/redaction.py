@@ -1,0 +1,148 @@
+"""Hiding values from the model, the audit log and notifications."""
+
+import base64
+import json
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+from urllib.parse import quote, quote_plus
+
+from dispatch.values.detection import CARD, SECRET, is_card_number, mask_detected, names_a_secret
+from dispatch.values.paths import leaves
+
+FIELD = "[REDACTED:field]"
+# Scrubbing anything shorter out of other text would hide more than it protects.
+SHORTEST_SCRUBBED = 4
+
+_MARKER = re.compile("|".join(map(re.escape, (FIELD, SECRET, CARD))), re.IGNORECASE)
+_JSON_PIECE = re.compile(r'"(?:[^"\\]++|\\.?)*+"?|[\[\]{},]', re.DOTALL)
+_REST_OF_STRING = re.compile(r'(?:[^"\\]++|\\.?)*+', re.DOTALL)
+
+Keys = tuple[str, ...]
+
+
+class Redactor:
+    """Hides named fields, known secrets and, if it is to detect them, what looks like a key or a card.
+
+    A field is a name, or a path such as `customer.card` or `accounts.*.iban`. It matches at any depth unless it
+    starts with `$.` or `/`, in either case of letters. Arrays need no step of their own.
+    """
+
+    def __init__(
+        self, fields: Iterable[str] = (), *, detect: bool = True, secrets: Iterable[str] = ()
+    ) -> None:
+        self._fields = [reading for field in fields for reading in _readings(field)]
+        self._detect = detect
+        spellings = {s for secret in secrets if len(secret) >= SHORTEST_SCRUBBED for s in _spellings(secret)}
+        self._secrets = sorted(spellings, key=len, reverse=True)
+        names = {next((key for key in reversed(keys) if key != "*"), "") for keys in self._fields} - {""}
+        spelled = "|".join(re.escape(s) for name in names for s in (name, json.dumps(name)[1:-1]))
+        self._field_in_text = re.compile(rf'"(?:{spelled})(\\*+)"\s*+:\s*+', re.IGNORECASE) if names else None
+
+    def value(self, value: Any, keys: Keys = ("$",)) -> Any:
+        if isinstance(value, str):
+            return self.text(value)
+        if isinstance(value, list):
+            return [self.value(child, keys) for child in value]
+        if isinstance(value, dict):
+            return self._object(value, keys)
+        if isinstance(value, int) and not isinstance(value, bool):
+            if self._detect and value > 10**13 and is_card_number(str(value)):
+                return CARD
+            if self._secrets and str(value) in self._secrets:
+                return SECRET
+        return value
+
+    def text(self, text: str) -> str:
+        for secret in self._secrets:
+            text = text.replace(secret, SECRET)
+        if self._field_in_text:
+            text = "".join(_without_fields(text, self._field_in_text))
+        return mask_detected(text) if self._detect else text
+
+    def beginning(self, text: str) -> str:
+        """For text that was cut off: it may end in half a secret, which nothing would recognise."""
+        partial = (secret[:n] for secret in self._secrets for n in range(len(secret) - 1, 3, -1))
+        text = text.removesuffix(max(filter(text.endswith, partial), key=len, default=""))
+        if self._detect and (word := re.match(r"[0-9 -]{4,24}(?![\w.])|[\w.+/=~-]{1,2000}", text[:-2001:-1])):
+            text = text[: -word.end()] if word.end() < min(len(text), 2000) else text
+        return self.text(text)
+
+    def hidden_in(self, value: Any) -> list[str]:
+        """The values that the fields hide, as text, for scrubbing from wherever they may be echoed."""
+        hidden = []
+        for path, leaf in leaves(value) if self._fields else ():
+            keys = ("$", *(step.lower() for step in path if isinstance(step, str)))
+            is_hidden = any(self._hides(keys[:end]) for end in range(2, len(keys) + 1))
+            if is_hidden and leaf is not None and not isinstance(leaf, bool):
+                hidden.append(str(leaf))
+        return list(dict.fromkeys(hidden))
+
+    def _object(self, value: dict[str, Any], keys: Keys) -> dict[str, Any]:
+        redacted: dict[str, Any] = {}
+        for key, child in value.items():
+            inner = (*keys, key.lower()) if self._fields else keys
+            shown = self.text(key)
+            if shown != key and (shown in redacted or shown in value):
+                shown = f"{shown} {len(redacted)}"  # two hidden keys are still two entries
+            if self._fields and self._hides(inner):
+                redacted[shown] = FIELD
+            elif self._detect and child and isinstance(child, str) and names_a_secret(key):
+                redacted[shown] = SECRET
+            else:
+                redacted[shown] = self.value(child, inner)
+        return redacted
+
+    def _hides(self, keys: Keys) -> bool:
+        return any(
+            len(field) <= len(keys)
+            and all(step in ("*", key) for step, key in zip(reversed(field), reversed(keys), strict=False))
+            for field in self._fields
+        )
+
+
+def has_marker(value: Any) -> bool:
+    """Whether a model is sending back something that was hidden from it."""
+    return _MARKER.search(json.dumps(value)) is not None
+
+
+def _readings(field: str) -> set[Keys]:
+    """Each way to read it, since a dot may be part of a name and a `*` may stand for an array's items."""
+    field = field.lower()
+    dotted = "$" + field.replace("/", ".") if field.startswith("/") else re.sub(r"\[[0-9*]*\]", "", field)
+    steps = tuple(step for step in dotted.replace("$..", "").split(".") if step)
+    named = tuple(step for step in steps if step != "*" and not step.isdigit())
+    return {reading for reading in ((field,), steps, named) if reading and reading != ("$",)}
+
+
+def _spellings(secret: str) -> set[str]:
+    raw = secret.encode(errors="replace")
+    escaped = json.dumps(secret)[1:-1]
+    encoded = base64.b64encode(raw).decode().rstrip("=")
+    return {secret, escaped, escaped.replace("/", "\\/"), quote(raw, safe=""), quote_plus(raw), encoded}
+
+
+def _without_fields(text: str, field: re.Pattern[str]) -> Iterator[str]:
+    """JSON inside text, which may be cut short. With no path to go by, a field's last name is enough."""
+    position = 0
+    while found := field.search(text, position):
+        yield text[position : found.end()]
+        if found[1]:  # JSON inside a string inside JSON: hide the rest of that string
+            rest = _REST_OF_STRING.match(text, found.end())
+            yield FIELD
+            position = rest.end() if rest else len(text)
+        else:
+            yield f'"{FIELD}"'
+            position = _end_of_value(text, found.end())
+    yield text[position:]
+
+
+def _end_of_value(text: str, start: int) -> int:
+    depth = 0
+    for piece in _JSON_PIECE.finditer(text, start):
+        if depth == 0 and piece[0] in ",]}":
+            return piece.start()
+        depth += (piece[0] in "[{") - (piece[0] in "]}")
+        if depth == 0:
+            return piece.end()
+    return len(text)

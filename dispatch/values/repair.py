@@ -1,0 +1,85 @@
+"""Mending what models really send, where the schema leaves no doubt and nothing is lost.
+
+Only a value that the schema refuses is ever touched, so valid arguments always pass unchanged.
+"""
+
+import copy
+from typing import Any
+
+from dispatch.values.dialects import bounded_time
+from dispatch.values.faults import Fault
+from dispatch.values.paths import Path, spell, type_name
+from dispatch.values.patterns import Undecided
+from dispatch.values.schemas import Schema
+from dispatch.values.strict import StrictError, check, parse
+
+Arguments = dict[str, Any]
+
+MOST_REPAIRS = 1000
+# JSON text may hold more JSON text.
+MOST_LAYERS = 4
+
+
+def repair(arguments: Arguments, schema: Schema) -> tuple[Arguments, list[str]]:
+    """Read a string as JSON where the schema wants what that JSON is: "5" for an integer, say."""
+    notes: list[str] = []
+    with bounded_time():
+        for _ in range(MOST_LAYERS):
+            changes = dict(
+                change for fault in _faults(arguments, schema) for change in _reading(fault, schema)
+            )
+            if not changes:
+                break
+            arguments = copy.deepcopy(arguments)
+            for path, value in changes.items():
+                _holder(arguments, path)[path[-1]] = value
+                notes.append(f"{spell(path)}: read the string as {type_name(value)}")
+    return arguments, notes
+
+
+def drop_optional_nulls(arguments: Arguments, schema: Schema) -> tuple[Arguments, list[str]]:
+    """Under a strict export a model must send every field, and says null for one that it would leave out."""
+    with bounded_time():
+        refused = (fault.path for fault in _faults(arguments, schema) if fault.found is None)
+        nulls = list(dict.fromkeys(path for path in refused if path and isinstance(path[-1], str)))
+        if not nulls:
+            return arguments, []
+        missing = {f.path for f in _faults(_without(arguments, nulls), schema) if f.keyword == "required"}
+    optional = [path for path in nulls if path not in missing]
+    return _without(arguments, optional), [f"{spell(path)}: read null as left out" for path in optional]
+
+
+def _faults(arguments: Arguments, schema: Schema) -> list[Fault]:
+    try:
+        return schema.faults(arguments, MOST_REPAIRS)
+    except Undecided:
+        return []  # validation will refuse them, and say why
+
+
+def _reading(fault: Fault, schema: Schema) -> list[tuple[Path, Any]]:
+    if not isinstance(fault.found, str) or fault.keyword not in ("type", "enum", "const"):
+        return []
+    try:
+        value = parse(fault.found)
+        check(value, fault.path)
+    except StrictError:
+        return []
+    if fault.keyword == "type":
+        fits = any(schema.validator.is_type(value, name) for name in fault.expected)
+    else:
+        choices = fault.expected if fault.keyword == "enum" else [fault.expected]
+        fits = any(type(choice) is type(value) and choice == value for choice in choices)
+    return [(fault.path, value)] if fits and not isinstance(value, str) else []
+
+
+def _holder(value: Any, path: Path) -> Any:
+    for step in path[:-1]:
+        value = value[step]
+    return value
+
+
+def _without(arguments: Arguments, paths: list[Path]) -> Arguments:
+    arguments = copy.deepcopy(arguments)
+    for path in paths:
+        del _holder(arguments, path)[path[-1]]
+    return arguments
