@@ -74,5 +74,13 @@ class Kind(StrEnum):
     KEY_REVOKED = "key.revoked"
     SECRET_SET = "secret.set"
     SECRET_REMOVED = "secret.removed"
+    # purpose, user, hint, expires_at
+    LINK_ISSUED = "link.issued"
+    LINK_REVOKED = "link.revoked"
+    # destination, type, attempts, error: given up after its retries
+    NOTIFICATION_FAILED = "notification.failed"
+
+    # what (calls, events or log), format, query
     AUDIT_EXPORTED = "audit.exported"
+    # reason, positions ([[first, last], ...]): the events whose payloads were erased. Never erased itself.
     AUDIT_ERASED = "audit.erased"

@@ -1,14 +1,24 @@
 """Writing events."""
 
 import hashlib
+import re
 import secrets
 from typing import Any
 
 import rfc8785
+from django.conf import settings
 from django.db import connection
+from django.utils import timezone
 
+from audit import rows
 from audit.events import Kind
-from audit.models import Event
+from audit.proof import formats
+
+_INSERT = """
+    INSERT INTO audit_event (tenant, kind, at, actor, call_id, payload, salt, payload_hash, mac)
+    VALUES (%s, %s, %s, %s, %s, %s, %s, %s, %s)
+"""
+_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 
 def record(kind: Kind, tenant: str, actor: str, payload: dict[str, Any], *, call_id: str = "") -> None:
@@ -18,13 +28,24 @@ def record(kind: Kind, tenant: str, actor: str, payload: dict[str, Any], *, call
     """
     if not connection.in_atomic_block:
         raise RuntimeError("An event must commit together with the change it describes.")
-    text, salt = rfc8785.dumps(payload), secrets.token_bytes(16)
-    Event.objects.create(
-        tenant=tenant,
-        kind=kind,
-        actor=actor,
-        call_id=call_id,
-        payload=text.decode(),
-        salt=salt.hex(),
-        payload_hash=hashlib.sha256(salt + text).hexdigest(),
-    )
+    text, salt = rfc8785.dumps(payload), secrets.token_hex(16)
+    at, payload_hash = formats.timestamp(timezone.now()), formats.salted_hash(salt, text)
+    actor = _UNSTORABLE.sub("\ufffd", actor[:200])
+    mac = mac_of(formats.leaf(tenant, kind, at, actor, call_id, payload_hash), None)
+    with connection.cursor() as cursor:
+        cursor.execute(
+            _INSERT,
+            [tenant, str(kind), rows.stored_time(at), actor, call_id, text.decode(), salt, payload_hash, mac],
+        )
+
+
+def mac_of(leaf: bytes, position: int | None) -> str:
+    """Proof that the gateway wrote this event, and put it at this position.
+
+    It stops the sealer from signing a row that someone added to the table, and lets `verify` name the
+    very event that was touched, where the tree alone could only say that one was.
+    """
+    message = f"{position} ".encode() + leaf
+    return hashlib.blake2b(
+        message, key=settings.HASHING_KEY, person=b"audit event", digest_size=16
+    ).hexdigest()
