@@ -49,6 +49,13 @@ class Result:
         return cls(**{each.name: stored[each.name] for each in fields(cls) if each.name in stored})
 
 
+@dataclass(frozen=True)
+class Page(Success):
+    """Part of a stored result. It was redacted as its own tool asked, and is cut to size already."""
+
+    truncated: bool = False
+
+
 def read_limit(config: ToolConfig) -> int:
     """How many bytes of a tool's output are worth reading."""
     return max(config.max_result, KEPT_BYTES)
@@ -58,7 +65,9 @@ def shape(
     success: Success, tool: "Tool", *, call_id: str, variables: dict[str, Any], redactor: Redactor
 ) -> Result | Failure:
     value = sanitize(success.value)
-    if refusal := _withheld(success, value, tool, variables) or _unusable(success, value, tool, redactor):
+    if isinstance(success, Page):
+        result = Result(value, truncated=success.truncated)
+    elif refusal := _withheld(success, value, tool, variables) or _unusable(success, value, tool, redactor):
         if tool.config.effect == "read":
             return refusal
         reason = "It is not yours to see." if refusal.error_class == "policy" else refusal.message

@@ -1,0 +1,76 @@
+"""Gemini generateContent. It is read in the wire's camelCase or the Python SDK's snake_case."""
+
+from typing import Any
+
+from pydantic.alias_generators import to_camel
+
+from dispatch.catalog import Tool
+from dispatch.formats.base import Answer, Format, Json, ProposedCall, Usage, late_outcome
+from dispatch.formats.definitions import define
+from dispatch.formats.media import PDF, text_and_media
+from dispatch.formats.reading import (
+    as_label,
+    as_object,
+    as_objects,
+    model_message,
+    refuse_foreign_calls,
+    token_counts,
+)
+
+_MEDIA = ("image/png", "image/jpeg", "image/webp", PDF)
+
+
+class Gemini(Format):
+    def tools(self, tools: list[Tool], *, strict: bool = False, native_waiting: bool = False) -> list[Json]:
+        declarations = [
+            {"name": d.name, "description": d.description, "parametersJsonSchema": d.schema}
+            for d in map(define, tools)
+        ]
+        return [{"functionDeclarations": declarations}] if declarations else []
+
+    def calls(self, message: Any) -> list[ProposedCall]:
+        if not isinstance(message, list):
+            foreign = ("tool_calls", "content")
+            message = model_message(message, roles=("model",), fields=("parts",), foreign=foreign).get(
+                "parts"
+            )
+        parts = as_objects(message or [], "message.parts")
+        refuse_foreign_calls(parts, "functionCall function_call", "message.parts")
+        found = (part.get("functionCall") or part.get("function_call") for part in parts)
+        calls = (as_object(call, "a part's functionCall") for call in found if call is not None)
+        return [ProposedCall(as_label(c.get("id")), as_label(c.get("name")), c.get("args")) for c in calls]
+
+    def messages(self, answers: list[Answer], *, native_waiting: bool = False) -> list[Json]:
+        return _from_user([{"functionResponse": _response(answer)} for answer in answers])
+
+    def updates(self, answers: list[Answer], *, native_waiting: bool = False) -> list[Json]:
+        return _from_user([{"text": late_outcome(a, text_and_media(a.result)[0])} for a in answers])
+
+    def usage(self, raw: Any) -> Usage:
+        prompt, tools, answer, thoughts, cached, total = token_counts(
+            {to_camel(name): count for name, count in as_object(raw, "usage").items()},
+            "promptTokenCount",
+            "toolUsePromptTokenCount",
+            "candidatesTokenCount",
+            "thoughtsTokenCount",
+            "cachedContentTokenCount",
+            "totalTokenCount",
+        )
+        return Usage.of(prompt + tools - cached, answer + thoughts, cached, 0, total)
+
+
+def _response(answer: Answer) -> Json:
+    text, media = text_and_media(answer.result, _MEDIA)
+    response: Json = {
+        "name": answer.proposed.name,
+        "response": {"error" if answer.is_error else "output": text},
+    }
+    if answer.proposed.id:
+        response["id"] = answer.proposed.id
+    if media:
+        response["parts"] = [{"inlineData": {"mimeType": each.type, "data": each.data}} for each in media]
+    return response
+
+
+def _from_user(parts: list[Json]) -> list[Json]:
+    return [{"role": "user", "parts": parts}] if parts else []
