@@ -1,5 +1,7 @@
 """Loading one tenant's rows by the names that people type."""
 
+import unicodedata
+
 from accounts import names
 from accounts.bearers import HINT_LENGTH
 from accounts.models import Agent, AgentKey, User, UserToken
@@ -11,6 +13,17 @@ def find_user(tenant: str, name: str) -> User:
     if user is None:
         raise NotFound(f"There is no user named {name!r}.")
     return user
+
+
+def username_meant(typed: str) -> str:
+    """What was typed at sign-in, with its tenant filled in if only one tenant has that name."""
+    typed = unicodedata.normalize("NFC", typed.strip()).lower()
+    if "/" in typed:
+        return names.username(*typed.split("/", 1))
+    if User.objects.filter(username=typed).exists():
+        return typed
+    found = User.objects.filter(username__endswith=f"/{typed}").values_list("username", flat=True)[:2]
+    return found[0] if len(found) == 1 else typed
 
 
 def find_agent(tenant: str, name: str) -> Agent:

@@ -29,6 +29,11 @@ def mint(prefix: str, lifetime: timedelta | None) -> tuple[str, dict[str, Any]]:
 
 
 def agent_key(text: str) -> AgentKey | None:
+    """For a key or a JWT. A genuine JWT can still raise Forbidden, and an unreachable provider Unavailable."""
+    if "." in text:
+        from accounts.jwts import trusted_key  # its libraries are slow to import, and often not needed
+
+        return trusted_key(text)
     try:
         key = AgentKey.objects.select_related("agent").get(hash=hash_of(text))
     except AgentKey.DoesNotExist:

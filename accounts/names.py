@@ -40,6 +40,10 @@ def secret_name(text: str) -> str:
     )
 
 
+def client_id(text: str) -> str:
+    return _matching(text, r".{1,200}", "a client's id", "1 to 200 visible characters")
+
+
 def labels(texts: Iterable[str], what: str) -> list[str]:
     """Groups, or an agent's roles."""
     rule = "up to 150 letters, digits, spaces and . @ : / & - _"

@@ -1,3 +1,51 @@
-from django.urls import URLPattern
+"""Only these of django-allauth's pages exist: there is no sign-up, and nothing is sent by email."""
 
-urlpatterns: list[URLPattern] = []
+from allauth.account import views as allauth
+from allauth.mfa.base import views as factors
+from allauth.mfa.recovery_codes import views as codes
+from allauth.mfa.totp import views as totp
+from allauth.mfa.webauthn import views as passkeys
+from django.urls import include, path
+
+from accounts import resource
+from accounts.signin import sso, views
+from accounts.signin.views import own_credentials
+
+signing_in = [
+    path("login/", views.sign_in, name="account_login"),
+    path("login/code/", factors.authenticate, name="mfa_authenticate"),
+    path("login/passkey/", passkeys.login_webauthn, name="mfa_login_webauthn"),
+    path("logout/", allauth.logout, name="account_logout"),
+    path("link/<slug:text>", views.follow_link),
+    path("sso/", sso.start, name="account_sso"),
+    path("<slug:provider_id>/callback/", sso.callback, name="openid_connect_callback"),
+]
+
+signed_in = [
+    # allauth returns to these names after a change.
+    *(path("", views.account, name=name) for name in ("account", "mfa_index", "mfa_list_webauthn")),
+    path("confirm/", views.confirm, name="account_confirm"),
+    path("confirm/password/", allauth.reauthenticate, name="account_reauthenticate"),
+    path("confirm/code/", factors.reauthenticate, name="mfa_reauthenticate"),
+    path("confirm/passkey/", passkeys.reauthenticate_webauthn, name="mfa_reauthenticate_webauthn"),
+    path("sessions/end/", views.end_other_sessions, name="account_end_sessions"),
+    path("tokens/<slug:hint>/revoke/", views.revoke_token, name="account_revoke_token"),
+    path("password/", own_credentials(views.password), name="account_password"),
+    path("app/add/", own_credentials(totp.activate_totp), name="mfa_activate_totp"),
+    path("app/remove/", own_credentials(totp.deactivate_totp), name="mfa_deactivate_totp"),
+    path("passkeys/add/", own_credentials(passkeys.add_webauthn), name="mfa_add_webauthn"),
+    path("passkeys/<int:pk>/remove/", own_credentials(passkeys.remove_webauthn), name="mfa_remove_webauthn"),
+    path("codes/", own_credentials(codes.view_recovery_codes), name="mfa_view_recovery_codes"),
+    path("codes/new/", own_credentials(codes.generate_recovery_codes), name="mfa_generate_recovery_codes"),
+    path(
+        "codes/download/", own_credentials(codes.download_recovery_codes), name="mfa_download_recovery_codes"
+    ),
+]
+
+urlpatterns = [
+    path("accounts/", include(signing_in + signed_in)),
+    *(
+        path(resource.METADATA_PATH[1:] + each, resource.metadata, {"resource": each})
+        for each in ("", "/mcp")
+    ),
+]

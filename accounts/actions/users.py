@@ -2,6 +2,7 @@ from collections.abc import Iterable
 from datetime import timedelta
 from typing import Any
 
+from allauth.mfa.models import Authenticator
 from django.contrib.auth.hashers import make_password
 from django.contrib.auth.password_validation import validate_password
 from django.core.exceptions import ValidationError
@@ -136,6 +137,14 @@ def end_sessions(user: User, *, actor: str) -> None:
     for link in user.links.filter(in_force()):
         revoke(link)
     note_change(user, "signed out everywhere", actor=actor)
+
+
+@transaction.atomic
+def remove_second_factors(user: User, *, actor: str) -> None:
+    """For someone who has lost their device and their recovery codes."""
+    removed, _ = Authenticator.objects.filter(user=user).delete()
+    if removed:
+        note_change(user, "second factors removed", actor=actor)
 
 
 def require_active(user: User) -> None:

@@ -1,5 +1,5 @@
 from datetime import timedelta
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -142,3 +142,30 @@ def revoke(name: str, hint: str | None, tenant: str) -> None:
     for doomed in list(row.keys.filter(revoked_at=None)) if hint is None else [find_key(row, hint)]:
         revoke_key(doomed, actor=ACTOR)
         tell(f"Revoked {doomed.hint}.")
+
+
+@agent.command()
+@click.argument("name")
+@click.option("--issuer", required=True, metavar="URL", help="The identity provider.")
+@click.option("--client", "client_id", required=True, metavar="ID", help="The agent's client id there.")
+@click.option("--audience", default="", metavar="AUD", help="By default SECONDKEY_URL, with or without /mcp.")
+@click.option("--jwks-url", default="", metavar="URL", help="For a provider without OpenID discovery.")
+@click.option(
+    "--principal-claim",
+    default="sub",
+    show_default=True,
+    metavar="CLAIM",
+    help="Give '' if JWTs name no end user.",
+)
+@click.option(
+    "--attribute", "attribute_claims", multiple=True, metavar="CLAIM", help="A claim that rules may read."
+)
+@expires_option
+@tenant_option
+def trust(name: str, tenant: str, **terms: Any) -> None:
+    """Let an agent present JWTs from an identity provider, which then vouches for the principal."""
+    row = open_agent(tenant, name)
+    from accounts.actions.trusts import trust_issuer
+
+    trusted = trust_issuer(row, actor=ACTOR, **terms)
+    tell(f"{row.name} may now present JWTs. To end that: secondkey agent revoke {row.name} {trusted.hint}")

@@ -1,8 +1,10 @@
+import shlex
 from collections.abc import Callable
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
 import click
+from django.conf import settings
 
 from secondkey.cli.accounts import (
     ACTOR,
@@ -78,9 +80,8 @@ def add(name: str, password_stdin: bool, tenant: str, **fields: Any) -> None:
     row = add_user(tenant, name, actor=ACTOR, password=password, **fields)
     tell(f"Added {row.name}, who signs in as {row.username}.")
     if password is None:
-        tell(
-            f'They have no password yet. For a one-time link: secondkey user link "{row.name}" --tenant {tenant}'
-        )
+        command = shlex.join(["secondkey", "user", "link", row.name, "--tenant", tenant])
+        tell(f"They have no password yet. For a one-time link, run: {command}")
 
 
 @user.command()
@@ -183,6 +184,33 @@ def link(name: str, tenant: str) -> None:
     from accounts.links import sign_in_link
 
     click.echo(sign_in_link(row, actor=ACTOR))
+
+
+@user.command("reset-factors")
+@click.argument("name")
+@tenant_option
+def reset_factors(name: str, tenant: str) -> None:
+    """Remove a user's authenticator app, passkeys and recovery codes."""
+    row = open_user(tenant, name)
+    from accounts.actions import remove_second_factors
+
+    remove_second_factors(row, actor=ACTOR)
+    tell(f"{row.name} now has no second factor.")
+
+
+@user.command()
+@click.argument("name")
+@click.argument("subject")
+@tenant_option
+def sso(name: str, subject: str, tenant: str) -> None:
+    """Move a user to single sign-on, as the provider's SUBJECT. It removes their password and factors."""
+    row = open_user(tenant, name)
+    from accounts.actions.provided import hand_to_provider
+
+    if settings.SINGLE_SIGN_ON is None:
+        raise click.ClickException("Single sign-on is not set up: SECONDKEY_OIDC_ISSUER is not set.")
+    hand_to_provider(row, settings.SINGLE_SIGN_ON, subject, actor=ACTOR)
+    tell(f"{row.name} now signs in through the provider.")
 
 
 @user.command("sign-out")

@@ -1,0 +1,66 @@
+"""Recording what django-allauth does."""
+
+from typing import Any
+
+from allauth.account.signals import authentication_step_completed
+from allauth.mfa import signals as mfa
+from django.db import transaction
+from django.dispatch import receiver
+from django.http import HttpRequest
+from django.utils import timezone
+
+from accounts.models import DEFAULT_TENANT, User
+from accounts.sessions import note_proof
+from audit.events import Kind
+from audit.log import record
+
+FACTORS = {"totp": "authenticator app", "webauthn": "passkey", "recovery_codes": "recovery codes"}
+_CHANGES = {
+    mfa.authenticator_added: "added",
+    mfa.authenticator_removed: "removed",
+    mfa.authenticator_reset: "replaced",
+}
+
+
+def method_name(step: dict[str, Any]) -> str:
+    """For one of allauth's records of an authentication step."""
+    if step["method"] == "mfa":
+        return FACTORS[step["type"]]
+    return "single sign-on" if step["method"] == "socialaccount" else str(step["method"])
+
+
+@transaction.atomic
+def record_sign_in(request: HttpRequest, user: User, methods: list[str], *, again: bool = False) -> None:
+    payload = {"user": user.name, "methods": methods, "again": again, "address": _address(request)}
+    record(Kind.USER_SIGNED_IN, user.tenant_id, user.actor, payload)
+
+
+@transaction.atomic
+def record_failure(
+    request: HttpRequest, user: User | None, reason: str, tenant: str = DEFAULT_TENANT
+) -> None:
+    """An unknown name is left out, since it is often a password typed in the wrong box."""
+    payload = {"user": user and user.name, "reason": reason, "address": _address(request)}
+    record(Kind.USER_SIGN_IN_FAILED, user.tenant_id if user else tenant, "gateway", payload)
+
+
+def _address(request: HttpRequest) -> str:
+    return str(request.META.get("REMOTE_ADDR", ""))
+
+
+@receiver(authentication_step_completed)
+def _confirmed(request: HttpRequest, user: User, reauthenticated: bool = False, **step: Any) -> None:
+    if reauthenticated:
+        record_sign_in(request, user, [method_name(step)], again=True)
+        note_proof(request, timezone.now())
+
+
+@receiver(mfa.authentication_failed)
+def _wrong_code(request: HttpRequest, user: User, **_: Any) -> None:
+    record_failure(request, user, "wrong code")
+
+
+@receiver(list(_CHANGES))
+def _factor_changed(signal: object, user: User, authenticator: Any, **_: Any) -> None:
+    change = f"{FACTORS[authenticator.type]} {_CHANGES[signal]}"
+    record(Kind.USER_CHANGED, user.tenant_id, user.actor, {"user": user.name, "change": change})
