@@ -19,7 +19,7 @@ _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[0-9]+|[^\W\x00-\x7f]+")
 def visible_tools(
     catalog: Catalog, agent: dict[str, Any], *, toolset: str = "", query: str = ""
 ) -> list[Tool]:
-    """What this agent (its name and roles) could be allowed: in the catalog's order, or the best matches first."""
+    """What this agent (its name and roles) could be allowed: in the catalog's order, or best match first."""
     tools = [
         tool
         for tool in catalog.tools.values()

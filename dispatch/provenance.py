@@ -1,7 +1,7 @@
 """Which of a call's argument values the model first met in an untrusted result.
 
-It is a hint for the reviewer and no more: a model can reword a value, and the gateway never sees what the user
-typed, unless the application gives it as the run's task.
+It is a hint for the reviewer and no more: a model can reword a value, and the gateway never sees what the
+user typed, unless the application gives it as the run's task.
 """
 
 import json

@@ -53,7 +53,7 @@ class Format(ABC):
 
     @abstractmethod
     def calls(self, message: Any) -> list[ProposedCall]:
-        """Every call that needs an answer, in order, however badly it is named or its arguments are formed."""
+        """Every call that needs an answer, in order, however bad its name or its arguments."""
 
     @abstractmethod
     def messages(self, answers: list[Answer], *, native_waiting: bool = False) -> list[Json]:
@@ -73,7 +73,7 @@ class Format(ABC):
 
 
 def late_outcome(answer: Answer, content: str) -> str:
-    """A late outcome travels in a user message, so the tool's words are quoted where they cannot pose as one."""
+    """It travels in a user message, so the tool's words are quoted and cannot pose as the user's."""
     outcome = {
         "tool": answer.proposed.name,
         "call_id": answer.proposed.id,

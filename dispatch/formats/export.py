@@ -27,8 +27,6 @@ def exported(schema: Schema) -> Json:
     top = _flattened(_Inliner().inline(schema.validator, ()))
     others = top.pop("unevaluatedProperties", False)
     top.setdefault("additionalProperties", others)
-    for name in top.get("required", ()):
-        top["properties"].setdefault(name, {})
     return top
 
 
@@ -85,6 +83,8 @@ def _flattened(schema: Any) -> Json:
     schema = schema if isinstance(schema, dict) else {}
     top = {name: value for name, value in schema.items() if name not in (*IN_PLACE, "enum", "const")}
     top |= {"type": "object", "properties": dict(schema.get("properties", {}))}
+    for name in top.get("required", ()):
+        top["properties"].setdefault(name, {})
     for part in map(_flattened, schema.get("allOf", ())):
         _gather(top, [part], part.get("required", []))
     for union in ("anyOf", "oneOf"):

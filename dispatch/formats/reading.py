@@ -51,7 +51,7 @@ def refuse_foreign_calls(blocks: list[Json], own: str, where: str) -> None:
 
 
 def token_counts(raw: Any, *paths: str) -> list[int]:
-    """One count for each dotted path. Usage with none of them is in another shape, and must not count as free."""
+    """One for each dotted path. Usage with none of them has another shape, and must not count as free."""
     found = [_at(as_object(raw, "usage"), path) for path in paths]
     if raw and all(count is None for count in found):
         raise Malformed(f"usage has none of this format's fields, such as {paths[0]}")

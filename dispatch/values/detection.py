@@ -15,7 +15,7 @@ _SECRET_NAMES = (
 _SECRET_KEY = re.compile(rf"{_SECRET_NAMES}$|^secret$", re.IGNORECASE)
 
 _TOKEN = re.compile(
-    r"""(?<![\w-])(?:
+    r"""(?=[AegnhprsSwxy])(?:(?<![\w-])|(?<=\\[nrt]))(?:                  # also after JSON's \n
         (?:AKIA|ASIA)[A-Z0-9]{16}\b                                       # AWS
       | (?:gh[pousr]_|github_pat_|npm_|hf_)[A-Za-z0-9_]{30,}+             # GitHub, npm, Hugging Face
       | (?:glpat-|xox[abeprs]-|xapp-|pypi-AgE|AIza|ya29\.)[\w-]{20,}+     # GitLab, Slack, PyPI, Google
@@ -35,11 +35,12 @@ _AFTER_SCHEME = re.compile(r"((?:[Bb]earer|: Basic) )(?=[\w.~+/-]{0,200}?[0-9=])
 _IN_ADDRESS = re.compile(r"(://[^\s/:@\"]{0,200}+:)[^\s/@\"]{1,500}+(?=@)")
 # Quoted after a colon, or anything after a bare equals sign. `password: see above` is prose.
 _ASSIGNED = re.compile(
-    rf"""({_SECRET_NAMES}(?:\\?["']?\ ?[:=]\ ?\\?["']|=))(?!\[REDACTED:)(?![$<{{])[^\s"'\\&;,()]{{6,}}+(?!\()""",
+    rf"""({_SECRET_NAMES}(?:\\?["']? ?[:=] ?\\?["']|=))"""
+    r"""(?!\[REDACTED:|[$<{])[^\s"'\\&;,()]{6,500}+(?!\()""",
     re.IGNORECASE | re.ASCII,
 )
 _DIGITS = re.compile(
-    r"""(?=[2-6][0-9]{3})(?<![A-Za-z0-9_])(?<![0-9][.-])
+    r"""(?=[2-6][0-9]{3})(?:(?<![A-Za-z0-9_])|(?<=\\[nrt]))(?<![0-9][.-])
         (?:[0-9]{13,19}|[0-9]{4}([ -])(?:[0-9]{4}\1[0-9]{4}\1[0-9]{4}|[0-9]{6}\1[0-9]{4,5}))
         (?![A-Za-z0-9_]|[.-][0-9])""",
     re.VERBOSE,

@@ -51,6 +51,8 @@ def enter(validator: Validator, subschema: Any) -> Validator:
 
 def follow(validator: Validator, reference: str) -> Validator:
     resolved = validator._resolver.lookup(reference)
+    if not isinstance(resolved.contents, dict | bool):
+        raise ValueError(f"$ref {reference!r} leads to something that is not a schema")
     return validator.evolve(schema=resolved.contents, _resolver=resolved.resolver)
 
 

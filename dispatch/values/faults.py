@@ -39,8 +39,8 @@ _DEMANDS = {
 class Fault:
     path: Path
     keyword: str
-    # The keyword's value. For `type`, a list; for an unexpected field, the known ones; for a union in which no
-    # form fits, the first fault of each form.
+    # The keyword's value. For `type`, a list; for an unexpected field, the known ones; for a union in
+    # which no form fits, the first fault of each form.
     expected: Any
     found: Any
 

@@ -24,8 +24,8 @@ Keys = tuple[str, ...]
 class Redactor:
     """Hides named fields, known secrets and, if it is to detect them, what looks like a key or a card.
 
-    A field is a name, or a path such as `customer.card` or `accounts.*.iban`. It matches at any depth unless it
-    starts with `$.` or `/`, in either case of letters. Arrays need no step of their own.
+    A field is a name, or a path such as `customer.card` or `accounts.*.iban`. It matches at any depth
+    unless it starts with `$.` or `/`, in either case of letters. Arrays need no step of their own.
     """
 
     def __init__(

@@ -15,7 +15,7 @@ IN_PLACE = {"allOf", "anyOf", "oneOf", "if", "then", "else", "not", "dependencie
 
 
 def map_subschemas(schema: dict[str, Any], change: Callable[[dict[str, Any]], Any]) -> dict[str, Any]:
-    """A copy with each directly held schema changed. Data, such as an `enum` or a `default`, is left alone."""
+    """A copy with each directly held schema changed. Data, such as an `enum`, is left alone."""
 
     def changed(held: Any) -> Any:
         if isinstance(held, list):
