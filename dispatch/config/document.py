@@ -26,5 +26,5 @@ class Bundle(Section):
     """What a catalog version stores: the configuration, with the text of every file it names."""
 
     config: Config
-    # For each Python tool, its files by name.
+    # For each Python tool, its files by name; for a mock tool, its recording.
     sources: dict[str, dict[str, str]] = {}

@@ -5,6 +5,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from dispatch.config.http import HttpConfig
+from dispatch.config.mock import MockConfig
 from dispatch.config.sandbox import SandboxConfig
 from dispatch.config.units import Bytes, Seconds, Section
 
@@ -37,4 +38,5 @@ class ToolConfig(Section):
     command: list[str] | None = None
     builtin: Literal["python", "read_result"] | None = None
     external: bool = False
+    mock: MockConfig | None = None
     sandbox: SandboxConfig = SandboxConfig()

@@ -13,7 +13,7 @@ _BYTES = {"b": 1, "kb": 1024, "mb": 1024**2, "gb": 1024**3, "tokens": BYTES_PER_
 class Section(BaseModel):
     """A part of the configuration: immutable, and with no unknown keys."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
 def _scaled(value: object, units: dict[str, float] | dict[str, int], example: str) -> float:

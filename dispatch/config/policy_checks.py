@@ -1,0 +1,121 @@
+"""What `apply` asks of rules, budgets and toolsets, beyond their form."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from dispatch.catalog import Catalog, Tool, matches
+from dispatch.config.expression_checks import Slot
+from dispatch.config.policy import Budget, HoldTerms, Rule
+from dispatch.config.problems import Place, Problem, some, suggestion, warning
+from dispatch.config.tool_checks import variables_of
+from dispatch.expressions import ExpressionError, expression
+
+NAME = re.compile(r"[^:\s](?:[^:\x00-\x1f]{0,98}[^:\s])?")
+
+
+def policy_problems(catalog: Catalog, tools: list[Tool]) -> Iterator[Problem]:
+    config = catalog.config
+    sections: dict[str, Sequence[Rule | Budget]] = {"rules": config.rules, "budgets": config.budgets}
+    for section, entries in sections.items():
+        yield from _name_problems(section, entries)
+        for index, entry in enumerate(entries):
+            place = (section, index)
+            covered = [tool for tool in tools if matches(tool.name, entry.tools)]
+            yield from _selector_problems(entry, catalog, place)
+            yield from _hold_problems(entry, covered, place)
+            yield from _expression_problems(entry, covered, place)
+            if isinstance(entry, Budget):
+                yield from _budget_problems(entry, catalog, place)
+    for name, patterns in config.toolsets.items():
+        yield from _unmatched(patterns, catalog, ("toolsets", name), narrows=False)
+
+
+def _name_problems(section: str, entries: Sequence[Rule | Budget]) -> Iterator[Problem]:
+    seen = set()
+    for index, entry in enumerate(entries):
+        if not NAME.fullmatch(entry.name):
+            message = "a name is 1 to 100 characters on one line, with no colon and no space at either end"
+            yield Problem((section, index, "name"), message)
+        elif entry.name in seen:
+            yield Problem((section, index, "name"), f"two {section} are named {entry.name}")
+        seen.add(entry.name)
+
+
+def _selector_problems(entry: Rule | Budget, catalog: Catalog, place: Place) -> Iterator[Problem]:
+    for key in ("tools", "agents", "roles"):
+        if getattr(entry, key, None) == []:
+            yield Problem(
+                (*place, key), "an empty list matches nothing; leave the key out to match everything"
+            )
+    yield from _unmatched(entry.tools or [], catalog, (*place, "tools"), narrows=entry.then != "allow")
+
+
+def _unmatched(patterns: list[str], catalog: Catalog, place: Place, *, narrows: bool) -> Iterator[Problem]:
+    """A misspelt name is a fault where it would leave a tool unguarded, and a warning elsewhere."""
+    for index, pattern in enumerate(patterns):
+        if pattern not in catalog.tools and not any(matches(name, [pattern]) for name in catalog.tools):
+            message = f"no tool matches {pattern}{suggestion(pattern, catalog.tools)}"
+            is_glob = any(mark in pattern for mark in "*?[")
+            yield Problem((*place, index), message, is_warning=is_glob or not narrows)
+
+
+def _hold_problems(entry: Rule | Budget, covered: list[Tool], place: Place) -> Iterator[Problem]:
+    if entry.then != "hold":
+        for key in sorted(entry.model_fields_set & HoldTerms.model_fields.keys()):
+            yield Problem((*place, key), f"it means nothing with then: {entry.then}; it needs then: hold")
+        return
+    for key, delay in (("remind", entry.remind), ("escalate", entry.escalate and entry.escalate.after)):
+        if delay and delay >= entry.expires:
+            yield Problem((*place, key), "it would come only after the approval has expired")
+    if entry.grantable is None:
+        return
+    if isinstance(entry, Budget):
+        yield Problem((*place, "grantable"), "only a rule's hold can be granted, never a budget's")
+    elif entry.approvers != "principal" and entry.approvers.count > 1:
+        yield Problem((*place, "grantable"), "one reviewer gives a grant, and this hold needs several")
+    elif barred := [tool.name for tool in covered if tool.config.high_impact and _may_match(entry, tool)]:
+        message = f"a high-impact tool is reviewed on every call, and this rule covers {some(barred)}"
+        yield Problem((*place, "grantable"), message)
+
+
+def _budget_problems(budget: Budget, catalog: Catalog, place: Place) -> Iterator[Problem]:
+    if (budget.measure is None) == (budget.amount is None):
+        yield Problem(place, "a budget has exactly one of measure and amount")
+    if budget.measure == "cost" and not catalog.config.prices:
+        yield warning((*place, "measure"), "there are no prices, so every turn costs nothing")
+    if budget.window is None and budget.per != "run":
+        yield warning(place, "it has no window, so what it has counted is never given back")
+
+
+def _expression_problems(entry: Rule | Budget, covered: list[Tool], place: Place) -> Iterator[Problem]:
+    for key, gives in (("when", bool), ("amount", int)):
+        if (source := getattr(entry, key, None)) is None:
+            continue
+        slot = Slot((*place, key), source, gives)
+        yield from slot.own_problems()
+        tools_by_problem: dict[Problem, list[str]] = {}
+        for tool in covered:
+            if _settled(source, tool) is None and _may_match(entry, tool):
+                for problem in dict.fromkeys(
+                    slot.problems_with(tool.kind.input_schema(), variables_of(tool))
+                ):
+                    tools_by_problem.setdefault(problem, []).append(tool.name)
+        for problem, names in tools_by_problem.items():
+            # An expression that tells tools apart may never reach that part for these ones.
+            unsure = len(names) < len(covered) and ("tool", "name") in expression(source).syntax.reads
+            message = f"for {some(names)}, {problem.message}"
+            yield replace(problem, message=message, is_warning=problem.is_warning or unsure)
+
+
+def _may_match(entry: Rule | Budget, tool: Tool) -> bool:
+    return entry.when is None or _settled(entry.when, tool) is not False
+
+
+def _settled(source: str, tool: Tool) -> object:
+    """The answer, if the tool alone decides it: CEL's `false && x` is false even when x is unknown."""
+    facts = {"name": tool.name, "effect": tool.config.effect, "high_impact": tool.config.high_impact}
+    with suppress(ExpressionError):
+        return expression(source).evaluate({"tool": facts})
+    return None

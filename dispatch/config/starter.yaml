@@ -1,0 +1,63 @@
+# What agents may do through Secondkey. Every key is described in docs/configuration.md.
+#
+#   secondkey apply secondkey.yaml --dry-run    check this file and see what it would change
+#   secondkey apply secondkey.yaml              put it in force, for the very next call
+version: 1
+
+tools:
+  # A mock tool answers from this file, so it works with no service and no Docker.
+  get_ticket:
+    description: Read a support ticket by its number.
+    effect: read                      # read or write
+    input:                            # JSON Schema; arguments that it does not name are refused
+      type: object
+      properties:
+        number: {type: integer, minimum: 1, description: The ticket's number.}
+      required: [number]
+    labels: [untrusted]               # strangers write tickets; see the last rule
+    mock:
+      cases:
+        - args: {number: 1}
+          result: {number: 1, order: A-1001, text: My teapot arrived broken. Can I have a refund?}
+        - error: {code: no_such_ticket, message: There is no ticket with that number.}
+
+  # A write to your own API. Take the # off it and off `credentials` below, and put in your addresses.
+  # refund_order:
+  #   description: Refund part or all of an order.
+  #   effect: write
+  #   high_impact: true               # every call waits for a reviewer
+  #   input:
+  #     type: object
+  #     properties:
+  #       order: {type: string, pattern: "^[A-Z0-9-]{6,32}$"}
+  #       cents: {type: integer, minimum: 1}
+  #     required: [order, cents]
+  #   authorize: resource.owner == principal.id
+  #   http:
+  #     method: POST
+  #     url: "https://shop.example/orders/{order}/refund"
+  #     credential: shop
+  #     inspect:                      # gives the reviewer a preview, and ties the approval to this state
+  #       url: "https://shop.example/orders/{order}"
+  #       summary: '"Refund " + money(args.cents, "USD") + " on " + args.order'
+  #       after: '{"refunded_cents": resource.refunded_cents + args.cents}'
+
+# The gateway adds these to requests; agents and tools never hold them. Set the value with:
+#   secondkey secret set SHOP_TOKEN
+# credentials:
+#   shop: {hosts: ["shop.example:443"], header: Authorization, prefix: "Bearer ", secret: SHOP_TOKEN}
+
+# A call needs an allow rule and no deny rule. A hold rule makes it wait for a person. Order does not matter.
+rules:
+  # Narrow this as you add tools and agents, with roles: [support] or tools: ["get_*"].
+  - name: any-agent-any-tool
+    then: allow
+
+  # Text from strangers can steer a model. Once a run has seen any, a person checks each of its writes.
+  - name: writes-after-untrusted
+    when: 'tool.effect == "write" && "untrusted" in run.labels'
+    then: hold
+    message: This run has read text from an untrusted source.
+
+budgets:
+  - {name: calls-per-run, per: run, measure: calls, limit: 500}

@@ -1,0 +1,183 @@
+"""Tools with canned or recorded results and injected faults, for rehearsing an agent with no real effect."""
+
+import random
+import threading
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from dispatch.config.document import Bundle
+from dispatch.config.expression_checks import CALL_VARIABLES, RESOURCE_VARIABLES, Slot
+from dispatch.config.mock import MockCase, MockFault
+from dispatch.config.problems import Problem
+from dispatch.kinds import http_answers
+from dispatch.kinds.base import Conflict, Failure, Inspection, Invocation, Kind, Outcome, Session, Success
+from dispatch.kinds.previews import (
+    Declined,
+    as_messages,
+    evaluate,
+    inspect_resource,
+    preview_problems,
+    undescribed,
+    with_inspection,
+)
+from dispatch.values.strict import canonical, check, parse_output
+from sandbox.egress import Response, TimedOut, Unreachable
+
+UNMATCHED = Failure(
+    "tool", "no_mock_result", "This mock tool has no result for these arguments.", no_effect=True
+)
+
+
+class MockKind(Kind):
+    remote = True
+
+    def __init__(self, name: str, bundle: Bundle) -> None:
+        super().__init__(name, bundle)
+        assert self.tool.mock
+        self.mock = self.tool.mock
+        self.inspects = self.mock.inspect is not None
+
+    @cached_property
+    def recorded(self) -> dict[str, Any]:
+        """Results by their canonical arguments. The last one for the same arguments stands."""
+        results = {}
+        text = self.bundle.sources.get(self.name, {}).get(self.mock.recording or "", "")
+        for number, line in enumerate(text.split("\n"), 1):
+            try:
+                results |= self._recorded_in(line)
+            except ValueError as error:
+                raise ValueError(f"line {number} of {self.mock.recording}: {error}") from None
+        return results
+
+    def _recorded_in(self, line: str) -> dict[str, Any]:
+        if not line.strip():
+            return {}
+        entry = parse_output(line)
+        if not isinstance(entry, dict):
+            raise ValueError("each line must be a JSON object")
+        if entry.get("tool", self.name) != self.name or entry.get("status", "succeeded") != "succeeded":
+            return {}
+        if not isinstance(entry.get("arguments"), dict) or "result" not in entry:
+            raise ValueError("it needs `arguments`, as an object, and `result`")
+        return {canonical(entry["arguments"]): entry["result"]}
+
+    def problems(self) -> list[str]:
+        return as_messages(self._problems())
+
+    def _problems(self) -> Iterator[Problem]:
+        mock, schema = self.mock, self.tool.input
+        variables = CALL_VARIABLES | RESOURCE_VARIABLES if self.inspects else CALL_VARIABLES
+        for key in ("cases", "faults"):
+            for index, entry in enumerate(getattr(mock, key)):
+                if entry.when is not None:
+                    slot = Slot(("mock", key, index, "when"), entry.when, bool)
+                    yield from (*slot.own_problems(), *slot.problems_with(schema, variables))
+        for index, case in enumerate(mock.cases):
+            if len(case.model_fields_set & {"result", "error"}) != 1:
+                yield Problem(("mock", "cases", index), "a case has exactly one of result and error")
+            try:
+                check(case.args)
+            except ValueError as error:
+                yield Problem(("mock", "cases", index, "args"), str(error))
+        for index, fault in enumerate(mock.faults):
+            if fault.fault == "conflict" and not (self.inspects and self.tool.effect == "write"):
+                yield Problem(
+                    ("mock", "faults", index), "only a write with an inspection can meet a conflict"
+                )
+        if mock.inspect:
+            slot = Slot(("mock", "inspect", "resource"), mock.inspect.resource)
+            yield from (*slot.own_problems(), *slot.problems_with(schema, CALL_VARIABLES))
+            yield from preview_problems(mock.inspect, ("mock", "inspect"), schema)
+        try:
+            if not self.recorded and mock.recording:
+                yield Problem(("mock", "recording"), f"it holds no successful call of {self.name}")
+        except ValueError as error:
+            yield Problem(("mock", "recording"), str(error))
+
+    def bound(self) -> Any:
+        return self.bundle.sources.get(self.name)
+
+    def open(self, invocation: Invocation) -> Session:
+        return MockSession(self, invocation)
+
+
+@dataclass
+class MockSession(Session):
+    kind: MockKind
+    invocation: Invocation
+    _attempts: int = field(default=0, init=False)
+    _stopped: threading.Event = field(default_factory=threading.Event, init=False)
+
+    def inspect(self) -> Inspection | Failure | None:
+        config, variables = self.kind.mock.inspect, self.invocation.variables
+        assert config
+        resource, id = None, f"mock/{self.kind.name}"
+        try:
+            resource = evaluate("resource", config.resource, variables)
+            return None if resource is None else inspect_resource(config, variables, resource, id=id)
+        except Declined as declined:
+            return declined.failure if resource is None else undescribed(declined, resource, id=id)
+
+    def run(self, inspection: Inspection | None, idempotency_key: str) -> Outcome:
+        mock, timeout = self.kind.mock, self.kind.tool.timeout
+        self._attempts += 1
+        self.trace["mock"] = True
+        if mock.delay and (self._stopped.wait(min(mock.delay, timeout)) or mock.delay > timeout):
+            return self._fault("timeout")
+        variables = with_inspection(self.invocation.variables, inspection)
+        try:
+            for index, fault in enumerate(mock.faults):
+                if self._strikes(index, fault, variables):
+                    return self._fault(fault.fault)
+            case = next((case for case in mock.cases if _fits(case, variables)), None)
+        except Declined as declined:
+            return declined.failure
+        return self._answer(case)
+
+    def stop(self) -> None:
+        self._stopped.set()
+
+    def _answer(self, case: MockCase | None) -> Outcome:
+        mock = self.kind.mock
+        if case and case.error:
+            return Failure("tool", case.error.code, case.error.message, no_effect=True)
+        if case:
+            return Success(case.result)
+        if (key := canonical(self.invocation.args)) in self.kind.recorded:
+            return Success(self.kind.recorded[key])
+        has_fallback = "result" in mock.model_fields_set or not (mock.cases or mock.recording)
+        return Success(mock.result) if has_fallback else UNMATCHED
+
+    def _strikes(self, index: int, fault: MockFault, variables: dict[str, Any]) -> bool:
+        if (fault.attempts and self._attempts > fault.attempts) or not _holds(fault.when, variables):
+            return False
+        return random.Random(f"{self.invocation.call_id}/{self._attempts}/{index}").random() < fault.rate
+
+    def _fault(self, name: str) -> Outcome:
+        """Classed and worded as an `http` tool's would be, so that the agent meets the real thing."""
+        is_write = self.kind.tool.effect == "write"
+        match name:
+            case "conflict":
+                return Conflict()
+            case "unusable":
+                return http_answers.success(Response(200, {"content-type": "application/json"}, b"{"))
+            case "timeout":
+                return http_answers.unanswered(TimedOut(""), is_write=is_write, sent=True)
+            case "unreachable":
+                error = Unreachable("The host did not accept a connection.")
+                return http_answers.unanswered(error, is_write=is_write, sent=False)
+            case "rate_limited":
+                return http_answers.failure(Response(429, {"retry-after": "1"}, b""), is_write=is_write)
+            case _:
+                return http_answers.failure(Response(503, {}, b""), is_write=is_write)
+
+
+def _fits(case: MockCase, variables: dict[str, Any]) -> bool:
+    given = {name: value for name, value in variables["args"].items() if name in case.args}
+    return canonical(given) == canonical(case.args) and _holds(case.when, variables)
+
+
+def _holds(when: str | None, variables: dict[str, Any]) -> bool:
+    return when is None or bool(evaluate("when", when, variables, bool))
