@@ -29,7 +29,7 @@ def mint(prefix: str, lifetime: timedelta | None) -> tuple[str, dict[str, Any]]:
 
 
 def agent_key(text: str) -> AgentKey | None:
-    """For a key or a JWT. A genuine JWT can still raise Forbidden, and an unreachable provider Unavailable."""
+    """For a key or a JWT. A JWT may raise Forbidden, or Unavailable if its provider is down."""
     if "." in text:
         from accounts.jwts import trusted_key  # its libraries are slow to import, and often not needed
 

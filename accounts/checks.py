@@ -10,8 +10,8 @@ def unsafe_for_public() -> list[str]:
     problems = []
     if not settings.PUBLIC_URL.startswith("https://"):
         problems.append(
-            f"SECONDKEY_URL is {settings.PUBLIC_URL}, so keys, passwords and sessions would cross the network "
-            "in the clear. Put a TLS proxy in front, and set SECONDKEY_URL to its https address."
+            f"SECONDKEY_URL is {settings.PUBLIC_URL}, so keys, passwords and sessions would cross the "
+            "network in the clear. Put a TLS proxy in front, and set SECONDKEY_URL to its https address."
         )
     if any(map(_is_everyone, settings.TRUSTED_PROXIES.split(","))):
         problems.append(

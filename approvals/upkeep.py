@@ -1,5 +1,17 @@
 """The reviewers' side's periodic work. Any number of processes may do it at once."""
 
+import time
+
+from approvals.notifications import chasing, sending
+
+TIDY_SECONDS = 3600
+_tidied_at = float("-inf")
+
 
 def tick() -> None:
-    pass
+    global _tidied_at
+    sending.start_due()
+    chasing.chase_due()
+    if time.monotonic() - _tidied_at > TIDY_SECONDS:
+        _tidied_at = time.monotonic()
+        sending.forget_old()

@@ -151,5 +151,10 @@ LOGGING = {
     "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s %(message)s"}},
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
     "root": {"handlers": ["stderr"], "level": os.environ.get("SECONDKEY_LOG_LEVEL", "WARNING").upper()},
-    "loggers": {"django.request": {"level": "ERROR"}},
+    "loggers": {
+        "django.request": {"level": "ERROR"},
+        # These would log whole addresses, and a notification's address is a secret.
+        "apprise": {"propagate": False},
+        **{name: {"level": "ERROR"} for name in ("httpx2", "httpcore2", "urllib3")},
+    },
 }

@@ -1,0 +1,1 @@
+"""Telling people and programs what happened: `outbox` writes rows, and `sending` delivers them."""

@@ -1,0 +1,104 @@
+"""Deciding who hears of a change, and writing it down in the transaction that makes the change."""
+
+from typing import Any
+
+from approvals.models import Delivery
+from approvals.notifications import content
+from audit.errors import NotFound
+from audit.events import Kind
+from dispatch.catalog import catalog_by_id, current_catalog, matches
+from dispatch.config.notifications import Channel, NotificationsConfig, Webhook
+from dispatch.models import Call, Status, new_id
+from dispatch.quorum import Seat
+
+Address = tuple[str, str]  # a route, and a destination's name
+
+
+def destinations(config: NotificationsConfig) -> dict[Address, Channel | Webhook]:
+    return {
+        **{(Delivery.Route.CHANNEL.value, name): each for name, each in config.channels.items()},
+        **{(Delivery.Route.WEBHOOK.value, name): each for name, each in config.webhooks.items()},
+    }
+
+
+def current_destinations(tenant: str) -> dict[Address, Channel | Webhook]:
+    return destinations(current_catalog(tenant).config.notifications)
+
+
+def _post(tenant: str, address: Address, event: str, data: dict[str, Any], call_id: str = "") -> None:
+    route, name = address
+    Delivery.objects.create(
+        id=new_id("msg"),
+        tenant_id=tenant,
+        route=route,
+        destination=name,
+        event=event,
+        data=data,
+        call_id=call_id,
+    )
+
+
+def call_recorded(call: Call, kind: Kind, payload: dict[str, Any]) -> None:
+    if kind == Kind.CALL_HELD and payload["cause"] != "edit_refused":
+        tell(call, "held")
+    elif kind == Kind.CALL_ESCALATED:
+        tell(call, "escalated", group=payload["group"])
+    elif kind == Kind.CALL_APPROVED:
+        tell(call, "decided", outcome="approved")
+    elif kind in (Kind.CALL_FINISHED, Kind.CALL_SETTLED):
+        if call.round and call.status in (Status.REJECTED, Status.EXPIRED):
+            tell(call, "decided", outcome=str(call.status))
+        if call.status == Status.UNKNOWN:
+            tell(call, "unknown")
+        tell(call, "finished")
+
+
+def tell(call: Call, event: str, **more: str) -> None:
+    # Most calls are never held. Their own catalog is cached, so they cost no query here.
+    catalog = current_catalog(call.tenant_id) if call.round else catalog_by_id(call.catalog_id)
+    listeners = {
+        address: destination
+        for address, destination in destinations(catalog.config.notifications).items()
+        if _listens(destination, call, event)
+    }
+    if not listeners:
+        return
+    approval = content.latest_approval(call)
+    seats = content.seats_concerned(call, approval)
+    data = content.describe(call, approval, seats) | more
+    for address, destination in listeners.items():
+        if isinstance(destination, Webhook) or _is_for(destination, seats):
+            _post(call.tenant_id, address, event, data, call.id)
+
+
+def _listens(destination: Channel | Webhook, call: Call, event: str) -> bool:
+    if event not in destination.events or not matches(call.tool, destination.tools):
+        return False
+    if event != "finished" or call.round:
+        return True
+    return destination.calls == "all" or (destination.calls == "writes" and call.is_write)
+
+
+def _is_for(channel: Channel, seats: list[Seat]) -> bool:
+    if channel.groups is None:
+        return True
+    if channel.ungrouped and (not seats or any(seat.group is None for seat in seats)):
+        return True
+    return any(group in channel.groups for seat in seats for group in (seat.group, seat.stand_in))
+
+
+def checkpoint_signed(tenant: str, checkpoint: dict[str, Any]) -> None:
+    for (route, name), destination in current_destinations(tenant).items():
+        if "checkpoint" in destination.events:
+            # A checkpoint covers all before it, so a receiver that is down is owed only the newest.
+            owed = Delivery.objects.filter(
+                due_at__isnull=False, tenant_id=tenant, route=route, destination=name
+            )
+            owed.filter(event="checkpoint").delete()
+            _post(tenant, (route, name), "checkpoint", {"tenant": tenant, "checkpoint": checkpoint})
+
+
+def send_test(tenant: str, address: Address, *, user: str) -> None:
+    if address not in current_destinations(tenant):
+        raise NotFound("The catalog in force has no such destination.")
+    _post(tenant, address, "test", {"tenant": tenant, "user": user})

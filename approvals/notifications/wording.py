@@ -1,0 +1,90 @@
+"""Notifications as people read them. Every service has its own markup, so text is made safe for all."""
+
+import re
+import unicodedata
+from collections import Counter
+from datetime import datetime
+from typing import Any
+
+from audit.templatetags.inert import is_unseen
+
+# Punctuation in a place where no service gives it a meaning.
+_HARMLESS = re.compile(
+    r"""[,;?'"()%]
+      | (?<=[^\W_]) _ (?=[^\W_])
+      | (?<!-) - (?!-)
+      | \$ (?=[0-9])
+      | [.:] (?=\ |$)
+      | (?<![\w.]) [0-9]+ \. [0-9]+ (?![\w]|\.\S)""",
+    re.VERBOSE,
+)
+_PIECES = re.compile(rf"(?P<harmless>{_HARMLESS.pattern})|.", re.VERBOSE | re.DOTALL)
+# Some services read the full-width forms of these as the real thing.
+_STAND_INS = {
+    "@": "(at)",
+    "#": "\N{MUSIC SHARP SIGN}",
+    ".": "\N{MIDDLE DOT}",
+    "\N{IDEOGRAPHIC FULL STOP}": "\N{MIDDLE DOT}",
+    ":": "\N{RATIO}",
+    "/": "\N{DIVISION SLASH}",
+    "\N{LEFT DOUBLE QUOTATION MARK}": '"',
+    "\N{RIGHT DOUBLE QUOTATION MARK}": '"',
+}
+_TO_FULL_WIDTH = 0xFEE0
+
+HEADLINES = {
+    "held": "Approval needed",
+    "reminder": "Still waiting for approval",
+    "escalated": "Escalated, and still waiting",
+    "unknown": "Outcome unknown, please check",
+}
+CAUSES = {"changed": "It changed while it waited.", "edited": "A reviewer edited it."}
+
+
+def defuse(text: str) -> str:
+    """One line that cannot format, link or mention. What could is swapped for a look-alike."""
+    line = " ".join(unicodedata.normalize("NFKC", text).split())
+    return _PIECES.sub(lambda piece: piece["harmless"] or _stand_in(piece[0]), line)
+
+
+def _stand_in(character: str) -> str:
+    if character in _STAND_INS:
+        return _STAND_INS[character]
+    if is_unseen(character):
+        return f"(U{ord(character):04X})"
+    if character.isascii() and not character.isalnum() and character != " ":
+        return chr(ord(character) + _TO_FULL_WIDTH)
+    return character
+
+
+def compose(event: str, data: dict[str, Any]) -> tuple[str, str]:
+    """A title and a body. The only link in them is the gateway's own."""
+    if event == "test":
+        return "Secondkey test", f"This channel works. {defuse(data['user'])} asked for this message."
+    headline = HEADLINES.get(event) or str(data.get("outcome", data["status"])).capitalize()
+    lines = [f"{label}: {text}" for label, text in _facts(event, data).items() if text]
+    return f"{headline}: {defuse(data['tool'])}", "\n".join([*lines, data["url"]])
+
+
+def _facts(event: str, data: dict[str, Any]) -> dict[str, str | None]:
+    facts = {
+        # Quoted, because an agent chooses the values in them.
+        "Effect": data["summary"] and f"“{defuse(data['summary'])}”",
+        "Agent": defuse(data["agent"]),
+        "For": data["principal"] and f"“{defuse(data['principal'])}”",
+        "Error": event in ("finished", "unknown") and data["error"] and defuse(data["error"]["code"]),
+    }
+    approval = data["approval"]
+    if approval is None:
+        return facts
+    for label, approve in (("Approved by", True), ("Rejected by", False)):
+        facts[label] = defuse(
+            ", ".join(vote["user"] for vote in approval["votes"] if vote["approve"] == approve)
+        )
+    if approval["waiting_for"]:
+        needed = Counter(approval["waiting_for"])
+        facts["Held by"] = defuse(", ".join(approval["holds"]))
+        facts["Again"] = CAUSES.get(approval["cause"])
+        facts["Needs"] = defuse(", ".join(f"{count} from {who}" for who, count in needed.items()))
+        facts["Expires"] = f"{datetime.fromisoformat(approval['expires_at']):%Y-%m-%d %H:%M} UTC"
+    return facts
