@@ -1,0 +1,41 @@
+"""Secrets, beside where the catalog names them."""
+
+from collections import defaultdict
+
+from django.http import HttpRequest, HttpResponse
+from django.urls import reverse
+
+from accounts import actions
+from accounts.models import Secret
+from accounts.signin.views import user_of
+from dispatch.catalog import current_catalog
+from dispatch.config.shape import sections
+from secondkey.admin.common import bound, done, errors_on, show
+from secondkey.admin.forms import SecretForm
+
+
+def _uses(tenant: str) -> dict[str, list[str]]:
+    uses = defaultdict(list)
+    for place, section in sections(current_catalog(tenant).config):
+        for key in ("secret", "client_cert"):
+            if isinstance(name := getattr(section, key, None), str):
+                uses[name].append(".".join(map(str, place)))
+    return uses
+
+
+def secrets(request: HttpRequest) -> HttpResponse:
+    admin, form = user_of(request), bound(request, SecretForm, initial={"name": request.GET.get("name")})
+    if form.is_valid():
+        with errors_on(form):
+            actions.set_secret(admin.tenant_id, actor=admin.actor, **form.cleaned_data)
+            return done(request, request.path, f"Stored {form.cleaned_data['name']}.")
+    stored = dict(Secret.objects.filter(tenant_id=admin.tenant_id).values_list("name", "updated_at"))
+    uses = _uses(admin.tenant_id)
+    rows = [(name, stored.get(name), uses.get(name, [])) for name in sorted({*stored, *uses})]
+    return show(request, "secrets", "secrets", secrets=rows, form=form)
+
+
+def remove(request: HttpRequest) -> HttpResponse:
+    admin, name = user_of(request), request.POST.get("name", "")
+    actions.remove_secret(admin.tenant_id, name, actor=admin.actor)
+    return done(request, reverse("settings:secrets"), f"Removed {name}.")
