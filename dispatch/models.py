@@ -3,6 +3,7 @@
 import base64
 import secrets
 import time
+from datetime import datetime
 
 from django.db import models
 from django.db.models import Q
@@ -14,8 +15,16 @@ from accounts.vault import EncryptedField
 
 def new_id(prefix: str) -> str:
     """Unguessable, and in order of creation."""
-    raw = (time.time_ns() // 1000).to_bytes(7) + secrets.token_bytes(8)
-    return f"{prefix}_{base64.b32hexencode(raw).decode().lower()}"
+    return _id(prefix, time.time_ns() // 1000, secrets.token_bytes(8))
+
+
+def first_id_at(prefix: str, moment: datetime) -> str:
+    """Sorts before every id made from this moment on."""
+    return _id(prefix, int(moment.timestamp() * 1_000_000), bytes(8))
+
+
+def _id(prefix: str, microseconds: int, tail: bytes) -> str:
+    return f"{prefix}_{base64.b32hexencode(microseconds.to_bytes(7) + tail).decode().lower()}"
 
 
 class Status(models.TextChoices):
@@ -69,6 +78,7 @@ class Run(models.Model):
     toolset = models.CharField(max_length=200, blank=True)
     deadline = models.DateTimeField(null=True)
     limits = models.JSONField(default=dict)  # the agent's own tighter budgets, by measure
+    worker = models.CharField(max_length=40, blank=True)  # the worker that keeps this run's sandboxes
     task = EncryptedField(null=True)
     answer = EncryptedField(null=True)
     outcome = models.CharField(max_length=20, blank=True)
@@ -135,8 +145,10 @@ class Call(models.Model):
     edited = models.BooleanField(default=False)
 
     inspection = EncryptedField(null=True)  # the latest, as a kinds.base.Inspection
+    second_look = EncryptedField(null=True)  # at an `unknown` write's resource: at, inspection and error
     resource_key = models.CharField(max_length=64, blank=True)  # a keyed hash of the resource's id
-    facts = EncryptedField(null=True)  # the latest decision's expression variables, for replay
+    # The latest decision's `agent`, `run` and `now`. With the rest of the row, all that it read.
+    facts = EncryptedField(null=True)
     holds = models.JSONField(default=list)  # every policy.Hold that the call has met
     round = models.PositiveSmallIntegerField(default=0)  # 0: never held
     changes = models.PositiveSmallIntegerField(default=0)  # how often the resource or tool moved under it
@@ -183,8 +195,6 @@ class Call(models.Model):
 
 
 class IdempotencyKey(models.Model):
-    """Several keys may lead to one call only by being the same key, so it lasts as long as its call."""
-
     hash = models.CharField(primary_key=True, max_length=64)  # of the agent and the key
     request_hash = models.CharField(max_length=64)
     call = models.OneToOneField(Call, models.CASCADE, related_name="idempotency_key")
@@ -196,6 +206,7 @@ class Approval(models.Model):
     class State(models.TextChoices):
         OPEN = "open"
         APPROVED = "approved"
+        EDITING = "editing"  # a reviewer's edit is being checked; if it is refused, this round opens again
         USED = "used"
         CLOSED = "closed"  # by a later round, or because the call ended
 
@@ -213,6 +224,7 @@ class Approval(models.Model):
 
     # What was shown, as digest.Shown: arguments, principal, resource_id, resource, version, preview, salts.
     shown = EncryptedField(null=True)
+    notice = EncryptedField(null=True)  # why the latest edit was refused
     # Argument values first seen in an untrusted result: [{path, call, tool}].
     untrusted = models.JSONField(default=list)
 
@@ -277,8 +289,7 @@ class Spend(models.Model):
     meter = models.ForeignKey(Meter, models.CASCADE, related_name="spends", db_index=False)
     call = models.ForeignKey(Call, models.SET_NULL, null=True, related_name="spends")
     amount = models.BigIntegerField()
-    # Whether only a success uses it up. A call counts once it has run; money, only if it moved.
-    needs_success = models.BooleanField(default=False)
+    measure = models.CharField(max_length=20)  # a budget's measure, or `amount`
     settled_at = models.DateTimeField(null=True)  # None while it is a reservation
 
     class Meta:
@@ -315,3 +326,10 @@ class Grant(models.Model):
     given_at = models.DateTimeField(default=timezone.now)
     expires_at = models.DateTimeField()
     revoked_at = models.DateTimeField(null=True)
+
+
+class Worker(models.Model):
+    """A worker process's sign of life."""
+
+    name = models.CharField(primary_key=True, max_length=40)
+    seen_at = models.DateTimeField()

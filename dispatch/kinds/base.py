@@ -1,4 +1,4 @@
-"""What the pipeline asks of a kind of tool. Outcomes are values; an exception means a fault in the gateway."""
+"""What the pipeline asks of a kind of tool. Outcomes are values; an exception is a fault in the gateway."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -128,6 +128,8 @@ class Kind(ABC):
     # Whether a web process may run it. Sandboxes belong to workers.
     remote = False
     inspects = False
+    # The agent's own process claims the call, runs it and reports back.
+    runs_in_client = False
     # Names the sandbox that a run keeps for this tool. Calls that share one go to one worker, one at a time.
     shared_state = ""
 
