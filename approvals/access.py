@@ -1,0 +1,76 @@
+"""Loading approvals for a user, and saying what that user may do about them."""
+
+from django.db.models import F, QuerySet
+
+from accounts.models import Role, User
+from audit.errors import NotFound
+from dispatch import quorum
+from dispatch.models import Approval, Call, Status
+from dispatch.policy import Hold
+
+
+def approvals_of(user: User) -> QuerySet[Approval]:
+    approvals = Approval.objects.filter(tenant_id=user.tenant_id)
+    return approvals.select_related("call__run", "call__agent").prefetch_related("votes__user")
+
+
+def open_approvals(user: User) -> QuerySet[Approval]:
+    """Oldest first."""
+    return approvals_of(user).filter(state=Approval.State.OPEN).order_by("id")
+
+
+def access_approval(user: User, call_id: str) -> Approval:
+    """The call's latest round, in whatever state."""
+    latest = approvals_of(user).filter(call_id=call_id.replace("\0", "?"), round=F("call__round")).first()
+    if latest is None:
+        raise NotFound("No call with that id has been held for approval.")
+    return latest
+
+
+def access_call(user: User, call_id: str) -> Call:
+    calls = Call.objects.filter(tenant_id=user.tenant_id).select_related("run", "agent")
+    if call := calls.filter(id=call_id.replace("\0", "?")).first():
+        return call
+    raise NotFound("There is no such call.")
+
+
+def unknown_writes(user: User) -> QuerySet[Call]:
+    calls = Call.objects.filter(tenant_id=user.tenant_id, status=Status.UNKNOWN)
+    return calls.select_related("run", "agent").order_by("id")
+
+
+def why_no_seat(user: User, approval: Approval) -> str:
+    """Why this user has no say in the call, or nothing if they have."""
+    principal_id, seats = approval.call.run.principal_id, quorum.seats_of(approval)
+    if any(seat.admits(user, principal_id) for seat in seats):
+        return ""
+    if not user.has_role(Role.REVIEWER):
+        return "Only users with the reviewer role can vote."
+    if user.is_principal(principal_id):
+        return "This call was made on your behalf, so someone else must decide it."
+    return f"This needs approval from {' and '.join(dict.fromkeys(seat.label for seat in seats))}."
+
+
+def has_approved(user: User, approval: Approval) -> bool:
+    return any(vote.user_id == user.id and quorum.counts(vote, approval) for vote in approval.votes.all())
+
+
+def is_for(user: User, approval: Approval) -> bool:
+    """Whether it is this user's to decide now."""
+    is_open = approval.state == Approval.State.OPEN
+    return is_open and not why_no_seat(user, approval) and not has_approved(user, approval)
+
+
+def grantable_holds(user: User, approval: Approval) -> list[Hold]:
+    """The rules that this user could let the tool through, for the rest of a short while."""
+    principal_id = approval.call.run.principal_id
+    return [
+        hold
+        for hold in quorum.holds_of(approval)
+        if hold.grantable and ":" not in hold.name and quorum.can_satisfy_alone(user, hold, principal_id)
+    ]
+
+
+def confirmation_phrase(approval: Approval) -> str:
+    """What a reviewer types when a hold requires a confirmation."""
+    return approval.call.tool

@@ -1,0 +1,38 @@
+"""The checks that need no look at the resource. They run at intake, and again if the catalog changes."""
+
+from typing import Any
+
+from dispatch import endings, policy
+from dispatch.catalog import Catalog, Tool
+from dispatch.endings import Ending
+from dispatch.values.redaction import has_marker
+from dispatch.work import Work
+
+MAX_ERRORS_TOLD = 10
+
+
+def usable_tool(catalog: Catalog, name: str, agent: dict[str, Any], *toolsets: str) -> Tool | None:
+    """A tool that this agent can never use is, to it, a tool that does not exist."""
+    tool = catalog.find(name)
+    if (
+        tool
+        and policy.could_allow(tool, agent)
+        and all(catalog.in_toolset(tool.name, each) for each in toolsets)
+    ):
+        return tool
+    return None
+
+
+def refusal(work: Work) -> Ending | None:
+    tool, variables = work.tool, work.variables
+    if errors := tool.input.errors(variables["args"]):
+        return endings.invalid("invalid_arguments", "; ".join(errors[:MAX_ERRORS_TOLD]))
+    if work.call.is_write and has_marker(variables["args"]):
+        message = "An argument holds a redaction marker, which would overwrite the real value."
+        return endings.invalid("invalid_arguments", message)
+    work.decision = policy.decide(tool, variables, inspected=False)
+    if work.decision.denial:
+        return work.decision.denial
+    work.decision = None  # anything short of a denial is provisional
+    failure = tool.kind.check(variables)
+    return failure and endings.before_running(failure)

@@ -1,0 +1,94 @@
+"""Telling every web process that something changed. A message is a nudge: listeners read the rows.
+
+Each process subscribes to the channel layer once, and fans messages out to its own listeners.
+"""
+
+import asyncio
+import logging
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from channels.layers import get_channel_layer
+from django.conf import settings
+from django.db import transaction
+
+from dispatch.models import Call
+
+GROUP = "changes"
+RESUBSCRIBE_SECONDS = 1
+logger = logging.getLogger(__name__)
+
+# `type` is call (tenant, call, status), tenant (tenant: a freeze or grant changed) or pool (worker, pool).
+Message = dict[str, Any]
+_listeners: list[Callable[[Message], None]] = []
+_loop: asyncio.AbstractEventLoop | None = None
+_starting = threading.Lock()
+
+
+def announce(call: Call) -> None:
+    message = {"type": "call", "tenant": call.tenant_id, "call": call.id, "status": str(call.status)}
+    transaction.on_commit(lambda: publish(message))
+
+
+def announce_tenant(tenant: str) -> None:
+    transaction.on_commit(lambda: publish({"type": "tenant", "tenant": tenant}))
+
+
+def publish(message: Message) -> None:
+    """From any thread, without waiting. The layer is only ever used on one event loop."""
+    if loop := _loop or _own_loop():
+        with suppress(RuntimeError):  # the loop closed, at shutdown
+            asyncio.run_coroutine_threadsafe(_send(message), loop)
+
+
+@contextmanager
+def listening(listener: Callable[[Message], None]) -> Iterator[None]:
+    """`listener` runs on the server's event loop, for every tenant's messages. It must not block."""
+    _listeners.append(listener)
+    try:
+        yield
+    finally:
+        _listeners.remove(listener)
+
+
+async def relay() -> None:
+    """Run for as long as the server does."""
+    global _loop
+    _loop = asyncio.get_running_loop()
+    layer = get_channel_layer()
+    while True:
+        try:
+            channel = await layer.new_channel()
+            await layer.group_add(GROUP, channel)
+            while True:
+                _deliver(await layer.receive(channel))
+        except Exception as error:
+            logger.warning("Live updates are interrupted: %s", error)
+            await asyncio.sleep(RESUBSCRIBE_SECONDS)
+
+
+def _deliver(message: Message) -> None:
+    for listener in list(_listeners):
+        try:
+            listener(message)
+        except Exception:
+            logger.exception("A listener failed")
+
+
+async def _send(message: Message) -> None:
+    try:
+        await get_channel_layer().group_send(GROUP, message)
+    except Exception as error:
+        logger.info("A live update was lost: %s", error)
+
+
+def _own_loop() -> asyncio.AbstractEventLoop | None:
+    """For a process that serves nothing. Without Redis there is nobody that it could reach."""
+    global _loop
+    with _starting:
+        if _loop is None and settings.REDIS_URL:
+            _loop = asyncio.new_event_loop()
+            threading.Thread(target=_loop.run_forever, name="changes", daemon=True).start()
+    return _loop

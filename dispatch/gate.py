@@ -1,0 +1,112 @@
+"""The last decision. One transaction reads everything afresh, and then starts the call or holds it."""
+
+from datetime import timedelta
+
+from django.db import transaction
+from django.utils import timezone
+
+from audit.events import Kind
+from dispatch import budgets, claims, grants, policy, queue, quorum, rounds, standing, transitions
+from dispatch.catalog import current_version_id
+from dispatch.endings import Ending
+from dispatch.facts import facts_now
+from dispatch.models import Approval, Call, Status
+from dispatch.policy import Hold
+from dispatch.transitions import Overtaken
+from dispatch.work import Work
+
+UNKNOWN_WRITE = "unknown:"
+# How long a call to an external tool that needed no approval waits to be claimed.
+CLAIM_WITHIN = timedelta(hours=1)
+
+
+@transaction.atomic
+def enter(work: Work, *, for_client: bool = False) -> Ending | None:
+    """Leave the call running, held or waiting; or say why it must end."""
+    call = work.call
+    fresh = transitions.lock(call.id)
+    if (fresh.status, fresh.lease) != (Status.QUEUED, call.lease):
+        raise Overtaken(call.id)
+    call.run, call.agent, call.key = fresh.run, fresh.agent, fresh.key
+    if current_version_id(call.tenant_id) != work.catalog.id:
+        transitions.update(call, lease="", due_at=queue.next_look())
+        queue.nudge(call.id)  # start again under the new catalog
+        return None
+    return standing.withdrawal(call) or _decide(work, for_client)
+
+
+def _decide(work: Work, for_client: bool) -> Ending | None:
+    call = work.call
+    call.facts = facts_now(call.agent, call.run)
+    variables = work.variables
+    decision = work.decision = policy.decide(work.tool, variables)
+    if decision.denial:
+        return decision.denial
+    if refusal := call.inspection and call.inspection["refusal"]:
+        return Ending(Status.FAILED, "tool", str(refusal["code"])[:64], str(refusal["message"]))
+    over_budget = budgets.reserve(call, work.tool.budgets, variables, again=True)
+    if isinstance(over_budget, Ending):
+        return over_budget
+
+    waived = grants.waived_holds(work, decision.holds)
+    holds = [Hold.model_validate(hold) for hold in call.holds]
+    for hold in [*decision.holds, *over_budget, *_holds_for_unknown_writes(call)]:
+        if hold not in holds and hold.name not in waived:
+            holds.append(hold)
+    if holds:
+        return _pass_review(work, holds, for_client)
+    _start(work, for_client, {"grants": waived})
+    return None
+
+
+def _pass_review(work: Work, holds: list[Hold], for_client: bool) -> Ending | None:
+    call = work.call
+    approval = call.approvals.filter(round=call.round).first() if call.round else None
+    if approval is None:
+        return rounds.open_round(work, holds, "held")
+    if approval.state == Approval.State.EDITING:
+        return rounds.open_round(work, holds, "edited")
+    if approval.state != Approval.State.APPROVED or not rounds.still_shows(work, approval):
+        return rounds.open_round(work, holds, "changed")
+    if any(hold.name.startswith(UNKNOWN_WRITE) and hold not in quorum.holds_of(approval) for hold in holds):
+        return rounds.open_round(work, holds, "held")  # those who voted did not know of it
+
+    approval.holds = [hold.model_dump(mode="json") for hold in holds]
+    votes = quorum.tally(approval, call.run.principal_id)
+    if not votes.is_met:
+        rounds.reopen(work, approval, holds)
+        return None
+    _start(
+        work, for_client, {"digest": approval.digest, "approvers": [user.name for user in votes.approvers]}
+    )
+    if call.status == Status.RUNNING:
+        approval.state = Approval.State.USED
+        approval.save(update_fields=["state", "holds"])
+    return None
+
+
+def _holds_for_unknown_writes(call: Call) -> list[Hold]:
+    if not (call.is_write and call.inspection):
+        return []
+    unknown = Call.objects.filter(
+        tenant_id=call.tenant_id, status=Status.UNKNOWN, resource_key=call.resource_key
+    )
+    message = "An earlier write to this resource may or may not have happened."
+    return [
+        Hold(name=UNKNOWN_WRITE + call_id, message=message)
+        for call_id in unknown.values_list("id", flat=True)
+    ]
+
+
+def _start(work: Work, for_client: bool, authority: dict[str, object]) -> None:
+    call, now = work.call, timezone.now()
+    if work.tool.kind.runs_in_client and not for_client:
+        transitions.update(call, expires_at=call.expires_at or now + CLAIM_WITHIN)
+        claims.park(call, claims.CLIENT, until=call.expires_at)
+        return
+    fields = work.decided_on()
+    if work.tool.kind.runs_in_client:
+        # No thread stays to renew the lease, so it runs out when the tool's time does.
+        fields.update(lease=claims.CLIENT, due_at=now + timedelta(seconds=work.tool.config.timeout))
+    payload = {**work.evidence(), **authority, "attempt": call.attempts + 1}
+    transitions.move(call, Status.RUNNING, Kind.CALL_STARTED, payload, attempts=call.attempts + 1, **fields)

@@ -1,0 +1,234 @@
+"""The one way in. REST, MCP and turns all make their calls through `accept`."""
+
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+from typing import Any
+
+from django.db import IntegrityError, transaction
+from django.utils import timezone
+
+from accounts.vault import keyed_hash
+from audit.errors import Refusal
+from audit.events import Kind
+from dispatch import (
+    admission,
+    budgets,
+    endings,
+    finishing,
+    pipeline,
+    queue,
+    repeats,
+    runs,
+    standing,
+    transitions,
+)
+from dispatch.catalog import Catalog, Tool
+from dispatch.discovery import visible_tools
+from dispatch.endings import Ending
+from dispatch.envelope import Envelope
+from dispatch.facts import agent_facts, facts_now
+from dispatch.meters import unscaled
+from dispatch.models import Call, IdempotencyKey, Run, Status, Turn, new_id
+from dispatch.values.redaction import Redactor
+from dispatch.values.repair import drop_optional_nulls, repair
+from dispatch.values.strict import StrictError, canonical, read_arguments, sanitize
+from dispatch.work import Work
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """What the model said. None of it is trusted."""
+
+    tool: str
+    arguments: Any = None
+    provider_id: str = ""
+    strict: bool = False  # it was shown a strict schema, in which null stands for an absent field
+
+    @property
+    def as_sent(self) -> str:
+        """Before any repair, so that the same request is recognised under any catalog."""
+        try:
+            return canonical(read_arguments(self.arguments))
+        except StrictError:
+            return canonical(sanitize(self.arguments))
+
+
+@dataclass(frozen=True)
+class Accepted:
+    call: Call
+    joined: bool = False
+
+
+@dataclass
+class Reading:
+    """A proposal, resolved against the catalog and normalised. It needs no database."""
+
+    proposal: Proposal
+    name: str
+    tool: Tool | None = None
+    arguments: dict[str, Any] | None = None
+    repairs: list[str] = field(default_factory=list)
+    fault: Ending | None = None
+
+    @property
+    def as_text(self) -> str:
+        return self.proposal.as_sent if self.arguments is None else canonical(self.arguments)
+
+
+def propose(
+    envelope: Envelope, proposal: Proposal, *, idempotency_key: str = "", collect: bool = False
+) -> Accepted:
+    """One call on its own. With `collect`, a repeat also takes a held call's undelivered result."""
+    reading = read(envelope, proposal)
+    key = keyed_hash("idempotency", str(envelope.caller.agent.id), idempotency_key) if idempotency_key else ""
+    request = key and keyed_hash(
+        envelope.run or "", canonical(envelope.principal), proposal.tool, proposal.as_sent
+    )
+    try:
+        with transaction.atomic():
+            run = runs.lock_run(envelope.caller.agent, envelope.run, envelope.principal_id)
+            if key and (replayed := _replay(key, request)):
+                return replayed
+            accepted = accept(envelope, run, reading, idempotency_hash=key, collect=collect)
+            if key:
+                IdempotencyKey.objects.create(hash=key, request_hash=request, call=accepted.call)
+            return accepted
+    except IntegrityError:
+        # The same key arrived at the same moment for another run, whose lock this request did not hold.
+        if key and (replayed := _replay(key, request)):
+            return replayed
+        raise
+
+
+def read(envelope: Envelope, proposal: Proposal) -> Reading:
+    caller = envelope.caller
+    tool = admission.usable_tool(caller.catalog, proposal.tool, agent_facts(caller.agent), envelope.toolset)
+    reading = Reading(proposal, tool.name if tool else _short(proposal.tool, 200), tool)
+    try:
+        reading.arguments = read_arguments(proposal.arguments)
+    except StrictError as error:
+        reading.fault = endings.invalid("invalid_json", Redactor().text(str(error)))
+        return reading
+    if tool and proposal.strict:
+        reading.arguments, reading.repairs = drop_optional_nulls(reading.arguments, tool.input)
+    if tool and tool.config.repair:
+        reading.arguments, repairs = repair(reading.arguments, tool.input)
+        reading.repairs = [*reading.repairs, *repairs]
+    return reading
+
+
+def accept(
+    envelope: Envelope,
+    run: Run,
+    reading: Reading,
+    *,
+    turn: Turn | None = None,
+    after: dict[str, bool] | None = None,
+    idempotency_hash: str = "",
+    collect: bool = False,
+) -> Accepted:
+    """Store the call, then refuse it or set it going. The caller holds the run's lock."""
+    caller, catalog = envelope.caller, envelope.caller.catalog
+    tool = reading.tool if catalog.in_toolset(reading.name, run.toolset) else None
+    arguments = reading.as_text
+    fingerprint = keyed_hash(reading.name, arguments, canonical(envelope.principal))
+
+    earlier = repeats.earlier_calls(run, fingerprint, collect=collect) if tool and not reading.fault else []
+    joined = repeats.call_to_join(
+        earlier, keyed=bool(idempotency_hash), collect=collect, apart_from=turn.call_ids if turn else []
+    )
+    if joined:
+        transitions.note(joined, Kind.CALL_JOINED, {"turn": turn and turn.name}, actor=caller.actor)
+        return Accepted(joined, joined=True)
+
+    looping = None if tool and tool.config.polled else repeats.loop(run, fingerprint)
+    run.calls, run.active_at = run.calls + 1, timezone.now()
+    run.save(update_fields=["calls", "recent", "active_at"])
+    call = Call(
+        id=new_id("call"),
+        tenant_id=run.tenant_id,
+        agent=caller.agent,
+        key=caller.key,
+        run=run,
+        turn=turn,
+        catalog_id=catalog.id,
+        status=Status.QUEUED,
+        tool=reading.name,
+        effect=tool.config.effect if tool else "",
+        arguments=None if reading.arguments is None else arguments,
+        principal=envelope.principal,
+        provider_id=_short(reading.proposal.provider_id, 500),
+        traceparent=envelope.traceparent,
+        fingerprint=fingerprint,
+        facts=facts_now(caller.agent, run),
+        after=after or {},
+        due_at=queue.next_look(),
+    )
+    call.save(force_insert=True)
+    work = Work(call, catalog, tool) if tool and not reading.fault else None
+    transitions.note(
+        call, Kind.CALL_PROPOSED, _proposed(call, reading, catalog, idempotency_hash), actor=caller.actor
+    )
+
+    stopped = standing.withdrawal(call) or looping or budgets.over_own_limit(run)
+    if work is None:
+        finishing.end(call, stopped or (tool and reading.fault) or _unknown_tool(envelope, run, reading.name))
+    elif ending := stopped or admission.refusal(work) or repeats.recent_rejection(earlier) or _reserve(work):
+        finishing.finish(work, ending)
+    else:
+        pipeline.set_going(work)
+    return Accepted(call)
+
+
+def _reserve(work: Work) -> Ending | None:
+    known_now = [budget for budget in work.tool.budgets if not budgets.needs_inspection(budget)]
+    reserved = budgets.reserve(work.call, known_now, work.variables, again=False)
+    if isinstance(reserved, Ending):
+        return reserved
+    if reserved:
+        transitions.update(work.call, holds=[hold.model_dump(mode="json") for hold in reserved])
+    return None
+
+
+def _replay(key: str, request_hash: str) -> Accepted | None:
+    known = IdempotencyKey.objects.select_related("call__run").filter(hash=key).first()
+    if known and known.request_hash != request_hash:
+        raise Refusal("This Idempotency-Key was already used for a different request.")
+    return known and Accepted(known.call)
+
+
+def _unknown_tool(envelope: Envelope, run: Run, name: str) -> Ending:
+    caller = envelope.caller
+    visible = visible_tools(caller.catalog, agent_facts(caller.agent), toolset=envelope.toolset)
+    names = [tool.name for tool in visible if caller.catalog.in_toolset(tool.name, run.toolset)]
+    hint = "".join(f" Did you mean {near}?" for near in get_close_matches(name, names, 1))
+    return endings.invalid("unknown_tool", f"There is no tool of that name.{hint}")
+
+
+def _proposed(call: Call, reading: Reading, catalog: Catalog, idempotency_hash: str) -> dict[str, Any]:
+    # A misspelt tool's arguments are as sensitive as the real one's, so every tool's fields are hidden.
+    tools = [reading.tool] if reading.tool else catalog.tools.values()
+    redactor = Redactor(list({name for tool in tools for name in tool.config.redact}))
+    turn = call.turn
+    return {
+        **runs.identity(call.run),
+        "status": Status.QUEUED.value,
+        "tool": call.tool,
+        "effect": call.effect,
+        "catalog": catalog.hash,
+        "arguments": redactor.value(reading.arguments),
+        "repairs": reading.repairs,
+        "idempotency_key": idempotency_hash or None,
+        "provider_id": call.provider_id,
+        "trace_id": call.traceparent[3:35],
+        "turn": turn and turn.name,
+        "model": turn and turn.model,
+        "prompt_version": turn and turn.prompt_version,
+        "tokens": turn and turn.tokens,
+        "cost": turn and unscaled("cost", turn.cost),
+    }
+
+
+def _short(text: str, limit: int) -> str:
+    """A model's own label, made fit to store."""
+    return Redactor().text(sanitize(text[: limit * 2]))[:limit]

@@ -1,0 +1,44 @@
+"""Getting a queued call to a thread that will advance it. Nudging twice, or never, is harmless."""
+
+import logging
+import secrets
+from datetime import datetime, timedelta
+
+from celery import current_app
+from django.db import transaction
+from django.utils import timezone
+
+from dispatch.models import Call
+
+RENUDGE_SECONDS = 5
+# This process's own queue, for calls that need a sandbox which only it has.
+WORKER = f"worker.{secrets.token_hex(8)}"
+logger = logging.getLogger(__name__)
+
+
+def next_look() -> datetime:
+    """When the sweeper should nudge again, in case this nudge is lost."""
+    return timezone.now() + timedelta(seconds=RENUDGE_SECONDS)
+
+
+def nudge(call_id: str, *, worker: str | None = None) -> None:
+    """Send the call to Celery once the transaction, if there is one, has committed."""
+    transaction.on_commit(lambda: send(call_id, worker))
+
+
+def ask_for_second_look(call_id: str) -> None:
+    transaction.on_commit(lambda: send(call_id, task="dispatch.look_again"))
+
+
+def send(call_id: str, worker: str | None = None, task: str = "dispatch.advance") -> None:
+    try:
+        current_app.send_task(task, [call_id], queue=worker, ignore_result=True)
+    except Exception as error:
+        logger.warning("The broker did not take the message about %s: %s", call_id, error)
+
+
+def nudge_parked(waiting_for: str, *, most: int | None = None, **where: object) -> None:
+    # The second condition is the partial index's own, which SQLite needs to see before it will use it.
+    parked = Call.objects.filter(waiting_for=waiting_for, waiting_for__gt="", **where).order_by("id")
+    for call_id in parked.values_list("id", flat=True)[:most]:
+        nudge(call_id)

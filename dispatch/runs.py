@@ -1,0 +1,99 @@
+"""Finding, making and updating runs. A run's row is the lock that orders its calls."""
+
+from datetime import timedelta
+from typing import Any
+
+from django.db import IntegrityError, transaction
+from django.utils import timezone
+
+from accounts.models import Agent
+from accounts.vault import keyed_hash
+from audit.errors import NotFound, Outdated, Refusal
+from audit.events import Kind
+from audit.log import record
+from dispatch.catalog import Catalog
+from dispatch.envelope import Caller
+from dispatch.meters import scaled
+from dispatch.models import OPEN, Run, new_id
+from dispatch.values.redaction import Redactor
+
+DEFAULT_RUN_IDLE = timedelta(minutes=30)
+
+
+def find_run(caller: Caller, name: str) -> Run:
+    return _visible(caller, Run.objects.select_related("agent").filter(agent=caller.agent, name=name).first())
+
+
+def lock_run(agent: Agent, name: str | None, principal_id: str) -> Run:
+    """The run that a call belongs to, made on first use, and locked until the transaction ends."""
+    run = _locked(agent, name=name) if name else _default_run(agent, principal_id)
+    if not run.is_bound:
+        run.is_bound, run.principal_id = True, principal_id
+        run.save(update_fields=["is_bound", "principal_id"])
+    if run.principal_id != principal_id:
+        raise Outdated("This run was started on behalf of another principal. Use a new run name.")
+    return run
+
+
+@transaction.atomic
+def update_run(caller: Caller, name: str, changes: dict[str, Any]) -> Run:
+    """Set any of task, toolset, deadline, budgets, outcome and answer."""
+    check_toolset(caller.catalog, changes.get("toolset"))
+    run = _visible(caller, _locked(caller.agent, name=name))
+    for field, value in changes.items():
+        if field == "budgets":
+            run.limits = {measure: scaled(measure, limit) for measure, limit in (value or {}).items()}
+        else:
+            setattr(run, field, (value or "") if field in ("toolset", "outcome") else value)
+    run.save()
+    told = {**changes, "deadline": run.deadline and run.deadline.isoformat()}
+    payload = {**identity(run), **Redactor().value({field: told[field] for field in changes})}
+    record(Kind.RUN_UPDATED, run.tenant_id, caller.actor, payload)
+    return run
+
+
+def check_toolset(catalog: Catalog, toolset: str | None) -> None:
+    if toolset and toolset not in catalog.config.toolsets:
+        raise Refusal(f"There is no toolset named {toolset!r}.")
+
+
+def identity(run: Run) -> dict[str, Any]:
+    """How events name a run."""
+    return {"run": run.name, "run_id": run.id, "agent": run.agent.name, "principal": run.principal_id or None}
+
+
+def _visible(caller: Caller, run: Run | None) -> Run:
+    """A token that vouches for one principal sees only that principal's runs."""
+    verified = caller.key.verified_principal
+    if run is None or (verified and run.is_bound and run.principal_id != verified["id"]):
+        raise NotFound("This agent has no run of that name.")
+    return run
+
+
+def _default_run(agent: Agent, principal_id: str) -> Run:
+    key = keyed_hash("default run", principal_id)
+    run = _locked(agent, default_for=key)
+    is_over = run.cancelled_at or run.active_at < timezone.now() - DEFAULT_RUN_IDLE
+    if is_over and not run.call_set.filter(status__in=OPEN).exists():
+        Run.objects.filter(id=run.id).update(default_for="")
+        # The conversation may have gone on, so what it has seen still counts.
+        return _locked(agent, {"labels": run.labels}, default_for=key)
+    return run
+
+
+def _locked(agent: Agent, carried: dict[str, Any] | None = None, **which: str) -> Run:
+    runs = Run.objects.select_for_update(no_key=True).filter(agent=agent, **which)
+    if "default_for" in which:
+        runs = runs.exclude(default_for="")  # lets SQLite use the partial index
+    while not (found := list(runs)):
+        run_id = new_id("run")
+        fields = {"name": f"default-{run_id[4:]}", **which, **(carried or {})}
+        try:
+            with transaction.atomic():
+                return Run.objects.create(
+                    id=run_id, tenant_id=agent.tenant_id, agent=agent, is_bound=False, **fields
+                )
+        except IntegrityError:
+            continue  # another request made it first
+    found[0].agent = agent
+    return found[0]

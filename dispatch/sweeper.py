@@ -1,0 +1,35 @@
+"""What makes lost messages and dead workers harmless. Any number of processes may sweep at once."""
+
+from contextlib import suppress
+from datetime import timedelta
+
+from django.db import transaction
+from django.utils import timezone
+
+from dispatch import endings, finishing, queue, transitions
+from dispatch.models import Call, Status
+from dispatch.transitions import Overtaken
+
+BATCH = 500
+LONGEST_LOOK_AWAY = timedelta(minutes=1)
+
+
+def sweep() -> None:
+    due = Call.objects.filter(due_at__isnull=False, due_at__lte=timezone.now()).order_by("due_at")
+    for call_id in list(due.values_list("id", flat=True)[:BATCH]):
+        with suppress(Overtaken):
+            _look_at(call_id)
+
+
+@transaction.atomic
+def _look_at(call_id: str) -> None:
+    call, now = transitions.lock(call_id), timezone.now()
+    if call.due_at is None or call.due_at > now:
+        return  # renewed, or another sweeper got here first
+    if call.status != Status.RUNNING and call.expires_at and call.expires_at <= now:
+        finishing.end(call, endings.EXPIRED)
+        return
+    # A call that has waited long is nudged less often, so that a backlog does not feed on itself.
+    later = max(queue.next_look(), now + min((now - call.changed_at) / 2, LONGEST_LOOK_AWAY))
+    transitions.update(call, lease="", due_at=later)
+    queue.nudge(call.id)
