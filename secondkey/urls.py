@@ -1,6 +1,12 @@
 from django.urls import include, path
 
+from secondkey import health
+from secondkey.api import api, no_such_route
+
 urlpatterns = [
+    path("api/v1/", api.urls),
+    path("api/<path:rest>", no_such_route),
+    path("healthz", health.ready),
     path("", include("accounts.urls")),
     path("approvals/", include("approvals.urls")),
     path("audit/", include("audit.urls")),

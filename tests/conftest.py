@@ -2,10 +2,10 @@
 
 import atexit
 import os
-import secrets
 import shutil
 import socket
 import tempfile
+import threading
 
 import pytest
 from hypothesis import settings as hypothesis_settings
@@ -32,6 +32,9 @@ hypothesis_settings.register_profile(
 hypothesis_settings.load_profile("seeded")
 
 
+from tests.support.cast import Cast, new_tenant  # noqa: E402 - it imports models
+
+
 @pytest.fixture(scope="session")
 def db():
     open_data()
@@ -40,6 +43,39 @@ def db():
 @pytest.fixture
 def tenant(db):
     """The name of a new, empty tenant."""
-    from accounts.models import Tenant
+    return new_tenant()
 
-    return Tenant.objects.create(name=f"t-{secrets.token_hex(5)}").name
+
+@pytest.fixture(scope="session")
+def server(db):
+    """The real server and its Celery worker, on threads of this process. Gives its address."""
+    from secondkey.server import Server
+
+    ready = threading.Event()
+    running = Server(on_ready=ready.set)
+    thread = threading.Thread(target=running.run, args=([LISTENER],), daemon=True)
+    thread.start()
+    assert ready.wait(60), "the server did not start"
+    yield os.environ["SECONDKEY_URL"]
+    running.should_exit = True
+    thread.join(60)
+
+
+@pytest.fixture
+def shop():
+    from tests.support.shop import WatchedShop
+
+    with WatchedShop() as running:
+        yield running
+
+
+@pytest.fixture
+def cast(server, tenant, tmp_path):
+    """A tenant with an agent, a reviewer, an auditor and an admin, and no catalog yet."""
+    return Cast(tenant, tmp_path)
+
+
+@pytest.fixture
+def outsiders(server, tmp_path):
+    """The same cast in another tenant."""
+    return Cast(new_tenant(), tmp_path / "outsiders")

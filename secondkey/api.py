@@ -1,0 +1,119 @@
+"""The REST API. Every router is mounted here with its authentication, so no route can forget it."""
+
+import logging
+from http import HTTPStatus
+from typing import Any
+
+from django.db import InterfaceError, OperationalError
+from django.http import HttpRequest, HttpResponse, JsonResponse
+from ninja import NinjaAPI
+from ninja.errors import HttpError, ValidationError
+from ninja.parser import Parser
+from ninja.security import HttpBearer
+
+import approvals.api
+import audit.api
+from accounts.bearers import user_token
+from accounts.models import Role, User
+from audit.errors import Malformed, Refusal, TryLater, Unauthenticated, Unavailable
+from audit.viewers import require_role
+from dispatch.api import calls, runs, tools, turns
+from dispatch.api.auth import AgentKey
+from dispatch.values.strict import StrictError, parse_envelope, sanitize
+
+logger = logging.getLogger(__name__)
+
+
+class UserToken(HttpBearer):
+    def __init__(self, *roles: str) -> None:
+        super().__init__()
+        self.roles = roles
+
+    def __call__(self, request: HttpRequest) -> User:
+        if user := super().__call__(request):
+            return user  # type: ignore[no-any-return]
+        raise Unauthenticated("Send a valid user token as `Authorization: Bearer TOKEN`.")
+
+    def authenticate(self, request: HttpRequest, token: str) -> User | None:
+        if found := user_token(token):
+            require_role(found.user, *self.roles)
+            request.token = found  # type: ignore[attr-defined]
+        return found and found.user
+
+
+class StrictParser(Parser):
+    def parse_body(self, request: HttpRequest) -> Any:
+        return parse_envelope(request.body)
+
+
+api = NinjaAPI(
+    title="Secondkey",
+    version="1",
+    description="Agents propose calls; reviewers decide them; auditors search what happened.",
+    auth=AgentKey(),
+    parser=StrictParser(),
+    urls_namespace="api",
+)
+for module in (tools, calls, turns, runs):
+    api.add_router("", module.router)
+api.add_router("/approvals", approvals.api.router, auth=UserToken(Role.REVIEWER, Role.ADMIN))
+api.add_router("/audit", audit.api.router, auth=UserToken(Role.AUDITOR, Role.ADMIN))
+
+
+def problem(status: int, detail: str, **more: Any) -> JsonResponse:
+    """RFC 9457."""
+    body = {
+        "type": "about:blank",
+        "title": HTTPStatus(status).phrase,
+        "status": status,
+        "detail": detail,
+        **more,
+    }
+    return JsonResponse(body, status=status, content_type="application/problem+json")
+
+
+@api.exception_handler(Refusal)
+def refuse(request: HttpRequest | None, refusal: Refusal) -> HttpResponse:
+    response = problem(refusal.status, str(refusal))
+    if isinstance(refusal, TryLater):
+        response["Retry-After"] = refusal.seconds
+    if isinstance(refusal, Unauthenticated):
+        response["WWW-Authenticate"] = "Bearer"
+    return response
+
+
+@api.exception_handler(HttpError)
+def unreadable(request: HttpRequest, error: HttpError) -> HttpResponse:
+    if isinstance(error.__cause__, StrictError):
+        return refuse(request, Malformed(f"The body is {error.__cause__}."))
+    return problem(error.status_code, str(error))
+
+
+@api.exception_handler(ValidationError)
+def invalid(request: HttpRequest, error: ValidationError) -> HttpResponse:
+    errors = [
+        {"path": _path(each["loc"]), "message": sanitize(each["msg"].removeprefix("Value error, "))}
+        for each in error.errors[:20]
+    ]
+    return problem(422, "; ".join(f"{each['path']}: {each['message']}" for each in errors), errors=errors)
+
+
+@api.exception_handler(Exception)
+def fault(request: HttpRequest, error: Exception) -> HttpResponse:
+    if isinstance(error, OperationalError | InterfaceError):
+        logger.warning("The database is unavailable: %s", error)
+        return refuse(request, Unavailable("The database is unavailable. Send the same request again."))
+    logger.exception("A fault while answering %s", request.path)
+    return problem(500, "The gateway met a fault of its own.")
+
+
+def no_such_route(request: HttpRequest, rest: str) -> HttpResponse:
+    return problem(404, "There is no such route. They are listed at /api/v1/docs.")
+
+
+no_such_route.csrf_exempt = True  # type: ignore[attr-defined]
+
+
+def _path(location: tuple[Any, ...]) -> str:
+    steps = location[2:] if location[0] == "body" else location[1:]
+    return str(sanitize(".".join(map(str, steps)))) or "the body"
