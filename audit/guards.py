@@ -31,7 +31,8 @@ TRIGGERS = {
     },
     "postgresql": {
         "audit_no_update": (
-            f"BEFORE UPDATE ON audit_event FOR EACH ROW WHEN (NOT ({_allowed('IS NOT DISTINCT FROM')})) {_REFUSE}"
+            "BEFORE UPDATE ON audit_event FOR EACH ROW"
+            f" WHEN (NOT ({_allowed('IS NOT DISTINCT FROM')})) {_REFUSE}"
         ),
         "audit_no_delete": f"BEFORE DELETE ON audit_event FOR EACH ROW {_REFUSE}",
         "audit_no_truncate": f"BEFORE TRUNCATE ON audit_event {_REFUSE}",

@@ -1,6 +1,7 @@
 """Events as plain tuples, and bulk writes. The ORM's cost for each row would be most of the work here."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
@@ -30,13 +31,16 @@ class Row(NamedTuple):
     erased_by: int | None
 
     def leaf(self) -> bytes:
-        return formats.leaf(self.tenant, self.kind, self.at, self.actor, self.call_id, self.payload_hash)
+        try:
+            return formats.leaf(self.tenant, self.kind, self.at, self.actor, self.call_id, self.payload_hash)
+        except TypeError:  # SQLite lets any column hold a blob
+            return b""
 
     def data(self) -> dict[str, Any] | None:
         """The payload, or None if it has been erased or is past reading."""
         try:
             data = formats.read_canonical(self.payload)
-        except (ValueError, RecursionError):
+        except (ValueError, TypeError, RecursionError):
             return None
         return data if isinstance(data, dict) else None
 
@@ -45,7 +49,7 @@ class Row(NamedTuple):
             return len(self.salt) == 32 and self.payload_hash == formats.salted_hash(
                 self.salt, self.payload.encode()
             )
-        except ValueError:
+        except (ValueError, TypeError, AttributeError):
             return False
 
 
@@ -117,3 +121,15 @@ def insert(table: str, columns: Sequence[str], rows: Iterable[Sequence[Any]]) ->
         with connection.wrap_database_errors, cursor.copy(f"COPY {table} ({names}) FROM STDIN") as copy:
             for row in rows:
                 copy.write_row(row)
+
+
+@contextmanager
+def snapshot() -> Iterator[None]:
+    """Read the database as it stands now. `atomic` would keep SQLite's write lock all the while."""
+    begin = "BEGIN DEFERRED" if connection.vendor == "sqlite" else "BEGIN ISOLATION LEVEL REPEATABLE READ"
+    with connection.cursor() as cursor:
+        cursor.execute(begin)
+        try:
+            yield
+        finally:
+            cursor.execute("ROLLBACK")

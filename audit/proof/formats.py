@@ -93,15 +93,22 @@ def sign(document: dict[str, Any], seed: bytes) -> dict[str, Any]:
     return {**signed, "signature": key.sign(rfc8785.dumps(signed)).hex()}
 
 
-def check_signature(document: Any, format: str, trusted_keys: Iterable[str]) -> None:
-    name = format.removeprefix("secondkey-").partition("/")[0]
+def _name_of(format: str) -> str:
+    return format.removeprefix("secondkey-").partition("/")[0]
+
+
+def check_format(document: Any, format: str, trusted_keys: Iterable[str]) -> None:
     if not isinstance(document, dict) or document.get("format") != format:
-        raise Unproven(f"This is not a {name}: its format is not {format}.")
+        raise Unproven(f"This is not a {_name_of(format)}: its format is not {format}.")
     if document.get("key") not in list(trusted_keys):
-        raise Unproven(f"The {name} was signed with another key, {ascii(document.get('key'))[:80]}.")
+        raise Unproven(f"The {_name_of(format)} was signed with another key, {document.get('key')!a:.80}.")
+
+
+def check_signature(document: Any, format: str, trusted_keys: Iterable[str]) -> None:
+    check_format(document, format, trusted_keys)
     signed = {field: value for field, value in document.items() if field != "signature"}
     try:
         key = Ed25519PublicKey.from_public_bytes(bytes.fromhex(document["key"]))
         key.verify(bytes.fromhex(document["signature"]), rfc8785.dumps(signed))
     except (InvalidSignature, KeyError, TypeError, ValueError, RecursionError):
-        raise Unproven(f"The {name} has changed since it was signed.") from None
+        raise Unproven(f"The {_name_of(format)} has changed since it was signed.") from None

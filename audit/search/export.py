@@ -1,0 +1,64 @@
+"""Exports, as streams of text. Each is an event, written before its first row leaves."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from django.db import transaction
+
+from audit.errors import Malformed
+from audit.events import Kind
+from audit.log import record
+from audit.models import write_json
+from audit.search import finder, terms
+from audit.search.plan import plan
+
+MEDIA_TYPES = {"jsonl": "application/jsonl", "csv": "text/csv; charset=utf-8"}
+_COLUMNS = {
+    terms.CALLS: finder.CALL_COLUMNS,
+    terms.EVENTS: ["at", "kind", "actor", "payload", "erased", "position"],
+}
+# Where a spreadsheet could start a cell, and then a formula: some split on ; or tab, whatever the quoting.
+_FORMULA = re.compile(r"""(?:^|(?<=[;\t\r\n]))(?=[\s"\u200b-\u200f\ufeff]{0,64}[=+\-@＝＋－＠])|^(?=[\s'])""")  # noqa: RUF001
+_MAYBE_FORMULA = re.compile(r"^[^\w{\[]|[;\t\r\n]")
+_LINE_BREAKS = {"\x85": "\\u0085", "\u2028": "\\u2028", "\u2029": "\\u2029"}
+
+Chunk = tuple[int, str]  # how many rows, and their text
+
+
+def export(tenant: str, query: str, what: str, format: str, *, actor: str) -> Iterator[Chunk]:
+    if format not in MEDIA_TYPES:
+        raise Malformed(f"format must be {' or '.join(MEDIA_TYPES)}.")
+    batches = finder.batches(plan(tenant, query, what))
+    with transaction.atomic():
+        record(Kind.AUDIT_EXPORTED, tenant, actor, {"what": what, "format": format, "query": query})
+    if format == "jsonl":
+        return ((len(batch), json_lines(batch)) for batch in batches)
+    return _as_csv(_COLUMNS[what], batches)
+
+
+def json_lines(items: Iterable[finder.Item]) -> str:
+    text = "".join(write_json(item) + "\n" for item in items)
+    for character, escape in _LINE_BREAKS.items():  # some readers end a line at these
+        text = text.replace(character, escape)
+    return text
+
+
+def cell(value: Any) -> str | float:
+    """Text that a spreadsheet would take for a formula gets an apostrophe, which makes it text."""
+    if value is None:
+        return ""
+    if type(value) in (int, float):
+        return value  # type: ignore[no-any-return]
+    text = value if isinstance(value, str) else write_json(value)
+    return _FORMULA.sub("'", text) if _MAYBE_FORMULA.search(text) else text
+
+
+def _as_csv(columns: list[str], batches: Iterable[list[finder.Item]]) -> Iterator[Chunk]:
+    yield 0, "\ufeff" + ",".join(columns) + "\r\n"  # without the mark, Excel does not read it as UTF-8
+    for batch in batches:
+        text = io.StringIO()
+        csv.writer(text).writerows([cell(item[name]) for name in columns] for item in batch)
+        yield len(batch), text.getvalue()
