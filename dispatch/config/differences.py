@@ -34,7 +34,7 @@ class Change:
 
 
 def changes_between(old: Catalog, new: Catalog) -> list[Change]:
-    before, after = _entries(old), _entries(new)
+    before, after = entries_of(old), entries_of(new)
     changes = [Change("removed", *entry) for entry in before if entry not in after]
     for entry, value in after.items():
         if entry not in before:
@@ -47,7 +47,7 @@ def changes_between(old: Catalog, new: Catalog) -> list[Change]:
     return sorted(changes, key=lambda change: order.index(change.what))
 
 
-def _entries(catalog: Catalog) -> dict[tuple[str, str], Any]:
+def entries_of(catalog: Catalog) -> dict[tuple[str, str], Any]:
     entries = {}
     for section, value in catalog.config.model_dump(mode="json", exclude_unset=True).items():
         if section in NAMED:

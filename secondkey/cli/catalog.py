@@ -53,13 +53,13 @@ def apply(file: Path, dry_run: bool, tenant: str) -> None:
 
 def show_report(report: "Report", *, dry_run: bool = False) -> None:
     for change in report.changes:
-        click.secho(_printable(str(change)), fg=COLOURS[change.action])
+        click.secho(printable(str(change)), fg=COLOURS[change.action])
         for line in _first(change.details, "lines"):
-            click.echo(f"    {_printable(line)}")
+            click.echo(f"    {printable(line)}")
     for warning in _first(report.warnings, "warnings") if not dry_run else report.warnings:
-        click.echo(click.style("warning: ", fg="yellow") + _printable(warning), err=True)
+        click.echo(click.style("warning: ", fg="yellow") + printable(warning), err=True)
     for cost in report.prompt_costs:
-        name = f"Toolset {_printable(cost.toolset)}" if cost.toolset else "Whole catalog"
+        name = f"Toolset {printable(cost.toolset)}" if cost.toolset else "Whole catalog"
         click.echo(f"{name}: {cost.tools} tool{'s' * (cost.tools != 1)}, about {cost.tokens:,} prompt tokens")
     version = f"catalog {report.number} ({report.hash[:12]})"
     if not report.changed:
@@ -75,6 +75,6 @@ def _first(lines: "list[str] | tuple[str, ...]", noun: str) -> list[str]:
     return [*lines[:MOST_LINES], f"... and {rest:,} more {noun}"] if rest > 0 else list(lines)
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
     """Imported descriptions are someone else's text, and must not steer the terminal."""
     return "".join(each if each.isprintable() or each == "\t" else ascii(each)[1:-1] for each in text)
