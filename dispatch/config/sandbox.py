@@ -8,8 +8,8 @@ from pydantic import AfterValidator, Field, model_validator
 
 from dispatch.config.units import Bytes, Seconds, Section
 from sandbox.egress.hosts import HostPattern
+from sandbox.profile import MB
 
-MB = 1024**2
 # A name, extras and versions. No option, path or URL, which would let a catalog steer the installer.
 _REQUIREMENT = re.compile(r"[A-Za-z0-9][\w.-]*(\[[\w.,\s-]+\])?(\s*[<>=!~]=?=?\s*[\w.*+!-]+\s*,?)*", re.ASCII)
 
@@ -57,8 +57,10 @@ class SandboxConfig(Section):
     memory: Bytes = 128 * MB
     pids: int = Field(64, ge=8, le=32768)
     cpus: float = Field(1, ge=0.05, le=1024)
-    disk: Bytes = 64 * MB
+    cpu_time: Seconds | None = None
+    disk: Bytes | None = None  # half of `memory`, which it counts toward
     output: Bytes = 8 * MB
+    transfer: Bytes = 64 * MB
 
     egress: list[Host] = []
     credentials: list[str] | None = None  # by default, each one that is for a host under `egress`
@@ -71,8 +73,8 @@ class SandboxConfig(Section):
     def _limits_are_usable(self) -> Self:
         if self.memory < 32 * MB:
             raise ValueError("memory must be at least 32MB")
-        if self.disk < MB:
-            raise ValueError("disk must be at least 1MB")
+        if self.disk and not MB <= self.disk <= self.memory - 16 * MB:
+            raise ValueError("disk is held in memory, so it must be from 1MB to 16MB less than memory")
         if not 1024 <= self.output <= 256 * MB:
             raise ValueError("output must be from 1KB to 256MB")
         return self

@@ -1,0 +1,124 @@
+"""What the kinds that run in a sandbox share: the profile, apply-time checks, and what reviewers are told."""
+
+import hashlib
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import combinations
+from pathlib import Path
+from typing import Any
+
+from django.conf import settings
+
+from dispatch.config.document import Bundle
+from dispatch.config.http import CredentialConfig
+from dispatch.config.sandbox import SecretReference
+from dispatch.kinds.base import Kind
+from sandbox.egress import HostPattern
+from sandbox.profile import Mount, Profile
+from sandbox.step import Limits
+
+NEED_A_CONTAINER = ("image", "requirements", "cpus")
+NEED_ISOLATION = ("pids", "disk", "mounts", "tunnels")
+RESERVED_TARGETS = ("/proc", "/sys", "/dev", "/.secondkey")
+
+
+def _overlap(first: list[str], second: list[str]) -> bool:
+    return any(HostPattern.parse(one).overlaps(HostPattern.parse(other)) for one in first for other in second)
+
+
+class SandboxedKind(Kind):
+    prefer = ""
+    may_lack_python = False
+    # Whether it runs a model's code, which gets no credential by default and shares no sandbox with a tool.
+    runs_untrusted_code = False
+
+    def __init__(self, name: str, bundle: Bundle) -> None:
+        super().__init__(name, bundle)
+        self.sandbox = sandbox = self.tool.sandbox
+        self.limits = Limits(self.tool.timeout, sandbox.output, sandbox.transfer, sandbox.cpu_time)
+        self.profile = Profile(
+            isolation=sandbox.isolation,
+            prefer=self.prefer,
+            image=sandbox.image or "",
+            requirements=tuple(sorted(sandbox.requirements)),
+            lend_python=bool(self.may_lack_python and sandbox.image and not sandbox.requirements),
+            memory=sandbox.memory,
+            pids=sandbox.pids,
+            cpus=sandbox.cpus,
+            disk=sandbox.disk or sandbox.memory // 2,
+            mounts=tuple(Mount(each.source, each.target, each.writable) for each in sandbox.mounts),
+            tunnels=tuple(sorted(sandbox.tunnels)),
+        )
+        if sandbox.lifetime == "run":
+            # Code left running by one tool can use what the next is given, so they must be given the same.
+            same = (
+                self.runs_untrusted_code and self.tool.effect,
+                self.profile.lend_python,
+                sandbox.model_dump_json(),
+            )
+            self.shared_state = hashlib.sha256(repr(same).encode()).hexdigest()[:16]
+
+    @cached_property
+    def credentials(self) -> dict[str, CredentialConfig]:
+        known, named = self.bundle.config.credentials, self.sandbox.credentials
+        if named is not None or self.runs_untrusted_code:
+            return {name: known[name] for name in named or () if name in known}
+        return {name: entry for name, entry in known.items() if _overlap(entry.hosts, self.sandbox.egress)}
+
+    def files(self) -> dict[str, Any]:
+        """The `files` to put in the sandbox, and the `entry` among them."""
+        return {"files": {}, "entry": ""}
+
+    def bound(self) -> Any:
+        entries = {
+            name: entry.model_dump(mode="json", exclude_unset=True)
+            for name, entry in self.credentials.items()
+        }
+        return {"source": self.files()["files"], "credentials": entries}
+
+    def openings(self, isolation: str) -> Iterator[str]:
+        sandbox = self.sandbox
+        if isolation == "none":
+            yield "runs with no isolation: it has the worker's files and network"
+        if sandbox.tunnels:
+            yield f"can open connections that are not examined to {', '.join(sandbox.tunnels)}"
+        if secrets := [value.secret for value in sandbox.env.values() if isinstance(value, SecretReference)]:
+            yield f"can read the secret {', '.join(secrets)}"
+        for mount in sandbox.mounts:
+            yield f"can {'read and change' if mount.writable else 'read'} {mount.source} on the host"
+        if sandbox.inspect_egress == "any" and self.inspects:
+            yield "its inspection may send any request, before anyone approves"
+        if self.shared_state:
+            yield "shares its sandbox with the run's earlier calls"
+
+    def problems(self) -> list[str]:
+        return [*self._rung_problems(), *self._credential_problems(), *self._mount_problems()]
+
+    def _rung_problems(self) -> Iterator[str]:
+        isolation = self.sandbox.isolation
+        unmet = {"none": NEED_A_CONTAINER + NEED_ISOLATION, "process": NEED_A_CONTAINER}.get(isolation, ())
+        for key in unmet:
+            if key in self.sandbox.model_fields_set and getattr(self.sandbox, key):
+                least = "container" if key in NEED_A_CONTAINER else "process"
+                yield f"sandbox.{key}: it needs `isolation: {least}` or stronger, not {isolation}"
+
+    def _credential_problems(self) -> Iterator[str]:
+        for name in self.sandbox.credentials or ():
+            if name not in self.credentials:
+                yield f"sandbox.credentials: there is no credential named {name!r}"
+            elif not _overlap(self.credentials[name].hosts, self.sandbox.egress):
+                yield f"sandbox.credentials: {name!r} is for no host under `egress`"
+        for (one, first), (other, second) in combinations(self.credentials.items(), 2):
+            same_header = first.secret and second.secret and first.header.lower() == second.header.lower()
+            if same_header and _overlap(first.hosts, second.hosts):
+                yield f"sandbox.credentials: {one!r} and {other!r} set one header for one host; list the one to use"
+
+    def _mount_problems(self) -> Iterator[str]:
+        for mount in self.sandbox.mounts:
+            source, data = Path(mount.source).resolve(), Path(settings.DATA_FOLDER)
+            if data.is_relative_to(source) or source.is_relative_to(data):
+                yield f"sandbox.mounts: {mount.source} would expose Secondkey's own keys and data"
+            elif any(path.is_socket() for path in (source, source / "docker.sock")):
+                yield f"sandbox.mounts: {mount.source} would expose a socket; use `tunnels` instead"
+            if mount.target == "/tmp" or any(map(Path(mount.target).is_relative_to, RESERVED_TARGETS)):
+                yield f"sandbox.mounts: the sandbox needs {mount.target} for itself"

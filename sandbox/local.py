@@ -1,0 +1,190 @@
+"""The rungs that need no engine: `none` and `process`."""
+
+import os
+import shutil
+import socket
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any
+
+from sandbox.box import ENVIRONMENT, Box, Remains, Rung, runner_arguments
+from sandbox.channel import Channel
+from sandbox.errors import Missing, Unavailable
+from sandbox.interpreter import host_interpreter
+from sandbox.profile import Profile, Settings
+from sandbox.seccomp import compiled_filter
+
+NOBODY = 65534
+PATH = "/usr/local/bin:/usr/bin:/bin"
+SYSTEM_FOLDERS = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64")
+SYSTEM_FILES = ("/etc/alternatives", "/etc/ld.so.cache", "/etc/ssl/certs", "/etc/pki/tls/certs")
+
+# The kernel ends a bubblewrap sandbox when the *thread* that started it ends, so one lasting thread does.
+_launcher = ThreadPoolExecutor(1, thread_name_prefix="sandbox-launcher")
+
+
+class LocalBox(Box):
+    def __init__(self, isolation: str, profile: Profile, command: list[str], **popen: Any) -> None:
+        ours, theirs = socket.socketpair()
+        streams = {"stdin": theirs, "stdout": theirs, "stderr": subprocess.PIPE}
+        try:
+            launch = _launcher.submit(
+                subprocess.Popen, command, cwd="/", start_new_session=True, **streams, **popen
+            )
+            self.process = launch.result()
+        except OSError as error:
+            ours.close()
+            raise Unavailable(f"The {isolation} sandbox did not start: {error}") from error
+        finally:
+            theirs.close()
+        super().__init__(isolation, profile, Channel(ours))
+
+    def booted(self, timeout: float, **options: Any) -> "LocalBox":
+        try:
+            self.boot(timeout, **options)
+        except BaseException:
+            self.destroy()
+            raise
+        return self
+
+    def last_words(self) -> str:
+        assert self.process.stderr
+        with suppress(OSError, ValueError):
+            os.set_blocking(self.process.stderr.fileno(), False)
+            return os.read(self.process.stderr.fileno(), 4096).decode(errors="replace")
+        return ""
+
+    def remains(self, *, ended: bool) -> Remains:
+        with suppress(subprocess.TimeoutExpired):
+            self.process.wait(1 if ended else 0)
+        return Remains(self.process.returncode)
+
+    def destroy(self) -> None:
+        self.channel.release()
+        with suppress(subprocess.TimeoutExpired):
+            self.process.wait(2)  # with no isolation, only the runner knows what to clear away
+        self.process.kill()
+        self.process.wait()
+        assert self.process.stderr
+        self.process.stderr.close()
+
+
+class BubblewrapBox(LocalBox):
+    def over_memory(self) -> bool:
+        """Each process has its own rlimit. This adds them up, through the sandbox's own /proc."""
+        pid, total = self.process.pid, 0
+        with suppress(OSError, IndexError):
+            first = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()[0]
+            folders = [each for each in Path(f"/proc/{first}/root/proc").iterdir() if each.name.isdigit()]
+            total = sum(_kilobytes(each / "status", "RssAnon:", "RssShmem:") for each in folders)
+            if total * 1024 > self.profile.memory:  # slower, but counts what forks share only once
+                total = sum(
+                    _kilobytes(each / "smaps_rollup", "Pss_Anon:", "Pss_Shmem:")
+                    or _kilobytes(each / "status", "RssAnon:", "RssShmem:")
+                    for each in folders
+                )
+        return total * 1024 > self.profile.memory
+
+
+def _kilobytes(path: Path, *keys: str) -> int:
+    with suppress(OSError):
+        lines = path.read_text(errors="replace").split("\n")
+        return sum(int(line.split()[1]) for line in lines if line.startswith(keys))
+    return 0
+
+
+class Unconfined(Rung):
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+
+    def check(self) -> None:
+        host_interpreter()
+
+    def start(self, profile: Profile) -> Box:
+        command = [host_interpreter().executable, *runner_arguments()]
+        box = LocalBox("none", profile, command, env={**ENVIRONMENT, "PATH": os.environ.get("PATH", PATH)})
+        rlimits = {"RLIMIT_DATA": profile.memory} if sys.platform == "linux" else {}
+        return box.booted(
+            self.settings.start_seconds, scratch="", tidy=True, rlimits={**rlimits, "RLIMIT_CORE": 0}
+        )
+
+
+class Bubblewrap(Rung):
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self._works = False
+
+    def check(self) -> None:
+        if self._works:
+            return
+        if sys.platform != "linux" or not shutil.which("bwrap"):
+            raise Missing("bubblewrap is not installed. It needs Linux; on Debian: apt install bubblewrap")
+        try:
+            self.start(Profile("process")).destroy()
+        except Missing:
+            raise
+        except Unavailable as error:
+            raise Missing(
+                f"{error} It needs bubblewrap 0.8 or later, and unprivileged user namespaces."
+            ) from error
+        self._works = True
+
+    def start(self, profile: Profile) -> Box:
+        hosts = "".join(f"{address} {name}\n" for name, address in profile.hosts_entries.items())
+        passwd = f"nobody:x:{NOBODY}:{NOBODY}::/tmp:/bin/false\n"
+        with ExitStack() as stack:
+            given = [_readable(data, stack) for data in (compiled_filter(), hosts.encode(), passwd.encode())]
+            command = [*_bubblewrap(profile, *given), host_interpreter().executable, *runner_arguments()]
+            # The limit on processes does not apply to root, even inside a user namespace.
+            user = {"user": NOBODY, "group": NOBODY, "extra_groups": []} if os.geteuid() == 0 else {}
+            box = BubblewrapBox(
+                "process", profile, command, env={**ENVIRONMENT, "PATH": PATH}, pass_fds=given, **user
+            )
+        rlimits = {"RLIMIT_DATA": profile.memory, "RLIMIT_NPROC": profile.pids, "RLIMIT_NOFILE": 1024}
+        return box.booted(self.settings.start_seconds, rlimits={**rlimits, "RLIMIT_CORE": 0})
+
+
+def _readable(data: bytes, stack: ExitStack) -> int:
+    descriptor = os.memfd_create("secondkey")
+    stack.callback(os.close, descriptor)
+    os.pwrite(descriptor, data, 0)
+    return descriptor
+
+
+def _bubblewrap(profile: Profile, seccomp: int, hosts: int, passwd: int) -> list[str]:
+    command = [shutil.which("bwrap") or "bwrap", "--unshare-all", "--unshare-user", "--disable-userns"]
+    command += [
+        "--die-with-parent",
+        "--as-pid-1",
+        "--new-session",
+        "--cap-drop",
+        "ALL",
+        "--seccomp",
+        str(seccomp),
+    ]
+    command += ["--uid", str(NOBODY), "--gid", str(NOBODY), "--hostname", "sandbox"]
+    for folder in map(Path, SYSTEM_FOLDERS):
+        if folder.is_symlink():
+            command += ["--symlink", str(folder.readlink()), str(folder)]
+        else:
+            command += ["--ro-bind-try", str(folder), str(folder)]
+    for path in (*SYSTEM_FILES, host_interpreter().prefix):
+        command += ["--ro-bind-try", path, path]
+    command += ["--ro-bind-data", str(hosts), "/etc/hosts", "--ro-bind-data", str(passwd), "/etc/passwd"]
+    command += ["--proc", "/proc", "--dev", "/dev"]
+    command += [
+        "--size",
+        str(profile.disk),
+        "--tmpfs",
+        "/tmp",
+        "--size",
+        str(profile.disk),
+        "--tmpfs",
+        "/dev/shm",
+    ]
+    for mount in profile.mounts:
+        command += ["--bind" if mount.writable else "--ro-bind", mount.source, mount.target]
+    return [*command, "--remount-ro", "/dev", "--remount-ro", "/", "--"]

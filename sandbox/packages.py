@@ -1,0 +1,67 @@
+"""Fetching a tool's requirements for an image. Wheels only, so no package's code runs on the host."""
+
+import shutil
+import subprocess
+import sys
+import tarfile
+from collections.abc import Callable
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from sandbox.errors import Missing
+from sandbox.guest.worker import PACKAGES
+
+
+def fetch(
+    requirements: tuple[str, ...], python: dict[str, Any], folder: Path, progress: Callable[[str], object]
+) -> Path:
+    """A layer, as a tar file in `folder`. The host's own installer settings, such as its index, apply."""
+    target = folder / "packages"
+    command = [*_installer(python), "--target", str(target), "--only-binary=:all:"]
+    command += ["--python-version", python["version"], "--", *requirements]
+    said = []
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, cwd=folder
+    ) as run:
+        for line in filter(None, map(str.strip, run.stdout or ())):
+            said.append(line)
+            progress(line)
+    if run.returncode:
+        raise Missing(f"Could not install {', '.join(requirements)} from wheels: {' '.join(said[-2:])}")
+    with tarfile.open(folder / "layer.tar", "w") as layer:
+        layer.add(target, PACKAGES.lstrip("/"), filter=_readable_by_all)
+    return folder / "layer.tar"
+
+
+def _installer(python: dict[str, Any]) -> list[str]:
+    machine, (libc, version) = python["machine"], python["libc"]
+    glibc = int(version.split(".")[1]) if libc == "glibc" else 0
+    if find_spec("pip"):
+        platforms = [f"manylinux_2_{minor}" for minor in range(glibc, 4, -1)] + ["manylinux2014"]
+        platforms = platforms if glibc else ["musllinux_1_2", "musllinux_1_1"]
+        quiet = [
+            "--disable-pip-version-check",
+            "--progress-bar=off",
+            "--root-user-action=ignore",
+            "--no-warn-conflicts",
+        ]
+        return [
+            sys.executable,
+            "-m",
+            "pip",
+            "install",
+            *quiet,
+            *(f"--platform={name}_{machine}" for name in platforms),
+        ]
+    if uv := shutil.which("uv") or shutil.which("uv", path=Path(sys.executable).parent):
+        system = "unknown-linux-musl" if not glibc else "manylinux_2_28" if glibc >= 28 else "manylinux2014"
+        options = ["--compile-bytecode", "--python", sys.executable, f"--python-platform={machine}-{system}"]
+        return [uv, "pip", "install", *options]
+    raise Missing("Installing requirements needs pip or uv beside Secondkey.")
+
+
+def _readable_by_all(entry: tarfile.TarInfo) -> tarfile.TarInfo:
+    entry.uid, entry.gid, entry.uname, entry.gname, entry.mode = 0, 0, "", "", 0o755
+    entry.mtime = int(entry.mtime)
+    return entry
