@@ -130,7 +130,7 @@ class CallRecord(Record):
     summary = models.TextField()  # the preview's
 
     decision = models.TextField()  # allow, hold or deny
-    rules = JSONText(null=True)  # the names of the rules that matched, shadow rules aside
+    rules = JSONText(null=True)  # the names of the rules that matched or erred, shadow rules aside
     holds = JSONText(null=True)  # the names of the holds it met
     digest = models.TextField()
     approvers = JSONText(null=True)  # who approved the latest round
@@ -144,12 +144,13 @@ class CallRecord(Record):
     error_code = models.TextField()
     error_message = models.TextField()
 
-    warm = models.BooleanField(null=True)  # whether its sandbox was started ahead; None without one
+    start = models.TextField()  # how its sandbox came: cold, warm or kept
     queue_ms = models.FloatField(null=True)
     inspect_ms = models.FloatField(null=True)
     start_ms = models.FloatField(null=True)
     run_ms = models.FloatField(null=True)
     total_ms = models.FloatField(null=True)  # from the proposal to the outcome, any wait for votes included
+    # Of its whole turn, so the calls of one turn must not be added together.
     tokens = models.FloatField(null=True)
     cost = models.FloatField(null=True)
 

@@ -76,7 +76,7 @@ class _Walk:
         self.erased_by = lru_cache(maxsize=256)(self._erased_by)
 
     def run(self, progress: Progress) -> str | None:
-        """Raises at the first fault in the log. Returns the first in the search tables, which can be rebuilt."""
+        """Raises at the first fault in the log. Returns the first in the search tables."""
         records, in_records = RecordsCheck(self.tenant), None
         for batch in rows.sealed(self.tenant):
             self._check_nodes([node for row in batch for node in self._take(row)])
@@ -122,7 +122,8 @@ class _Walk:
         later = isinstance(row.erased_by, int) and row.erased_by > row.position
         if not later or not formats.in_ranges(row.position, self.erased_by(row.erased_by)):
             raise Unproven(
-                f"{describe(row)} at position {row.position} lost its payload, and no erasure accounts for that."
+                f"{describe(row)} at position {row.position} lost its payload, "
+                "and no erasure accounts for that."
             )
         self.report.erased += 1
 

@@ -1,4 +1,4 @@
-"""What a query means: a look-up in the text index, spans of time, and tests for what the index cannot tell."""
+"""What a query means: a look-up in the text index, spans of time, and tests for what those cannot tell."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -113,7 +113,8 @@ def _add_text(made: Plan, clause: Clause) -> None:
         if not clause.negated:
             made.match.groups.append([words[0] + PREFIX])
     elif len(words) == 1:
-        return _require(made, clause, words)
+        _require(made, clause, words)
+        return
     elif not clause.negated:
         made.match.groups += [[word] for word in words[: len(words) - is_prefix]]
     phrase = " " + " ".join(words) + " " * (not is_prefix)

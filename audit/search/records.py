@@ -140,13 +140,12 @@ def _take_shared(record: Record, data: dict[str, Any]) -> None:
         record["image"] = text_of(confinement.get("image"))
     if trace := _object(data.get("trace")):
         record.update({name: _number(trace[name]) for name in _TIMINGS if name in trace})
-        if isinstance(trace.get("warm"), bool):
-            record["warm"] = trace["warm"]
+        record["start"] = text_of(trace.get("start")) or record["start"]
     record["seen"]["text"] += [data[name] for name in ("comment", "note", "content") if data.get(name)]
 
 
 def _took_effect(rule: dict[str, Any]) -> bool:
-    return bool(rule.get("result") or rule.get("error")) and not rule.get("shadow")
+    return rule.get("result") in ("matched", "error") and not rule.get("shadow")
 
 
 def _proposed(record: Record, data: dict[str, Any], _: Row) -> None:

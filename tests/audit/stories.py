@@ -50,7 +50,10 @@ def story(
     """A call's id, and its events as (kind, actor, payload)."""
     call_id = f"call_{secrets.token_hex(12)}"
     arguments = {"order": "A-100", "cents": 1200} if arguments is None else arguments
-    rules = [{"name": rule, "then": "allow", "result": True}, {"name": "unmatched", "result": False}]
+    rules = [
+        {"name": rule, "then": "allow", "result": "matched"},
+        {"name": "unmatched", "result": "unmatched"},
+    ]
     evidence = {
         "arguments": arguments,
         "catalog": "c" * 64,
@@ -77,7 +80,7 @@ def story(
             (Kind.CALL_APPROVED, "gateway", {**named, "approvers": [approver], "status": "queued"}),
         ]
         start |= {"digest": named["digest"], "approvers": [approver]}
-    ending = {"status": status, "content": content, "attempts": 1, "trace": {"run_ms": 4.5, "warm": True}}
+    ending = {"status": status, "content": content, "attempts": 1, "trace": {"run_ms": 4.5, "start": "warm"}}
     ending["error"] = error and {"class": "tool", "code": error, "message": "It went wrong."}
     events.append((Kind.CALL_STARTED, "gateway", {**evidence, **start, "status": "running"}))
     return call_id, [*events, (Kind.CALL_FINISHED, "gateway", ending)]
