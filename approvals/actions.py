@@ -1,12 +1,13 @@
 """What reviewers do to a held call. Each action names the digest that its reviewer was looking at."""
 
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import Any
 
 from django.db import transaction
 from django.utils import timezone
 
 from accounts.models import User
+from accounts.sessions import RECENT
 from approvals import access
 from audit.errors import Forbidden, Outdated, Refusal
 from audit.events import Kind
@@ -17,7 +18,6 @@ from dispatch.models import Approval, Call, Status, Vote
 from dispatch.values.strict import StrictError, canonical, read_arguments, sanitize
 from dispatch.work import Work
 
-RECENT_SIGN_IN = timedelta(minutes=5)
 LONGEST_COMMENT = 4000
 
 
@@ -38,7 +38,7 @@ def approve(
     met = {
         "comment": bool(comment),
         "confirmation": confirmation.strip() == access.confirmation_phrase(approval),
-        "recent_sign_in": bool(signed_in_at and timezone.now() - signed_in_at < RECENT_SIGN_IN),
+        "recent_sign_in": bool(signed_in_at and timezone.now() - signed_in_at < RECENT),
     }
     _check_requirements(approval, met)
     _vote(user, approval, approve=True, comment=comment, met=[name for name in met if met[name]])

@@ -41,7 +41,7 @@ def wake_worker() -> None:
 
 app = Celery("secondkey", include=["dispatch.tasks"], fixups=[])
 app.conf.update(
-    broker_url=settings.REDIS_URL or "memory://",
+    broker_url=settings.REDIS_URL or "memory://localhost",
     broker_transport=None if settings.REDIS_URL else "secondkey.celery:WakingTransport",
     broker_connection_retry_on_startup=True,
     broker_connection_max_retries=None,

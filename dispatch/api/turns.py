@@ -24,7 +24,7 @@ router = Router(tags=["Turns"])
 
 @router.post("/turns", response={200: TurnObject, 202: TurnObject})
 async def take_turn(request: HttpRequest, body: TurnRequest, wait: Wait = DEFAULT_WAIT) -> HttpResponse:
-    """Post the model's message, and append the `messages` that come back. Send it again to wait through holds."""
+    """Post the model's message, and append the `messages` that come back. Resend it to wait through holds."""
     caller, provider, ends_at = caller_of(request), FORMATS[body.format], time.monotonic() + wait
     try:
         proposed = provider.calls(body.message)
