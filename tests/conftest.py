@@ -34,6 +34,8 @@ hypothesis_settings.load_profile("seeded")
 
 from tests.support.cast import Cast, new_tenant  # noqa: E402 - it imports models
 
+pytest_plugins = ["tests.support.docker"]
+
 
 @pytest.fixture(scope="session")
 def db():

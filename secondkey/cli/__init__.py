@@ -15,6 +15,7 @@ COMMANDS = {
     "agent": "agents",
     "apply": "catalog",
     "audit": "audit",
+    "connect": "connect",
     "demo": "demo",
     "doctor": "doctor",
     "eval": "evaluation",

@@ -1,7 +1,7 @@
 """A small shop on loopback, with versioned orders. It knows nothing of Secondkey. Its people are fictional.
 
-GET  /customers/{id}/orders, /orders/{id}
-POST /orders/{id}/refund {"amount"}, /orders/{id}/address {...}; both honour If-Match and Idempotency-Key
+GET  /customers/{id}/orders, /orders/{id}, /tickets/{id}
+POST /orders/{id}/refund, /address, /notes and /reship, which honour If-Match and Idempotency-Key
 """
 
 import json
@@ -35,6 +35,7 @@ class Shop:
     def __init__(self) -> None:
         self.token = secrets.token_urlsafe(24)
         self.orders: dict[str, Json] = {}
+        self.tickets: dict[str, Json] = {}
         self._replies: dict[str, Reply] = {}  # by idempotency key
         self._lock = threading.Lock()
         self._server = _Server(("127.0.0.1", 0), _Handler)
@@ -52,7 +53,7 @@ class Shop:
 
     def add_order(self, order_id: str, owner: str, total_cents: int, **more: Any) -> None:
         order = {"id": order_id, "owner": owner, "status": "delivered", "total_cents": total_cents}
-        self.orders[order_id] = {**order, "refunded_cents": 0, **more, "revision": 1}
+        self.orders[order_id] = {**order, "refunded_cents": 0, "notes": "", **more, "revision": 1}
 
     def change_order(self, order_id: str, **fields: Any) -> None:
         """What the shop's own staff do, behind any agent's back."""
@@ -67,7 +68,9 @@ class Shop:
                 return Reply(
                     200, [dict(order) for order in self.orders.values() if order["owner"] == found[1]]
                 )
-            found = re.fullmatch(r"/orders/([^/]+)(?:/(refund|address))?", request.path)
+            if ticket := self.tickets.get(request.path.removeprefix("/tickets/")):
+                return Reply(200, ticket)
+            found = re.fullmatch(r"/orders/([^/]+)(?:/(refund|address|notes|reship))?", request.path)
             if not found or found[1] not in self.orders:
                 return Reply(404, {"error": "There is no such order."})
             order = self.orders[found[1]]
@@ -83,6 +86,13 @@ class Shop:
             return Reply(412, {"error": "The order has changed."})
         if action == "address":
             return Reply(200, self._revise(order, {"address": request.body}))
+        if action == "notes":
+            return Reply(
+                200, self._revise(order, {"notes": f"{order['notes']}\n{request.body['text']}".strip()})
+            )
+        if action == "reship":
+            self._revise(order, {"status": "reshipped"})
+            return Reply(504, {"error": "The carrier did not answer."})  # it is always slow, but it does ship
         refunded = order["refunded_cents"] + request.body["amount"]
         if refunded > order["total_cents"]:
             return Reply(422, {"error": "That is more than was paid."})

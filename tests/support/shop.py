@@ -7,7 +7,7 @@ from secondkey.demo.shop import Reply, Shop
 
 
 class WatchedShop(Shop):
-    """Ada owns ORDER-1 and ORDER-2, and Ben owns ORDER-9. Each cost 100,000 cents. /echo returns its request."""
+    """ada owns ORDER-1 and ORDER-2, and ben ORDER-9. Each cost 100,000 cents. /echo returns its request."""
 
     def __init__(self):
         super().__init__()
@@ -28,7 +28,7 @@ class WatchedShop(Shop):
         return [request for request in self.requests if request.method == "POST"]
 
     def on_next(self, method, fault):
-        """`fault(carry_on)` answers the next such request. `carry_on()` gives what the shop would have said."""
+        """`fault(carry_on)` answers the next such request. `carry_on()` gives the shop's own answer."""
         self._faults[method].append(fault)
 
     def fail_next(self, method, status, *, after_effect=False, headers=None):

@@ -1,0 +1,76 @@
+"""`secondkey demo`."""
+
+import os
+import signal
+import socket
+import sys
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+import click
+
+from audit.errors import Refusal
+from secondkey.cli.common import tenant_option
+from secondkey.cli.serve import listen
+from secondkey.startup import open_data
+
+GREETING = """
+{title} A scripted agent is at work in a small fictional shop. Sign in to review what it proposes:
+
+  {link}
+
+To propose a call of your own:
+
+  {curl}
+
+The configuration is in {folder}. Ctrl-C ends the demo and removes that folder.
+"""
+
+
+@click.command()
+@click.option("--port", type=click.IntRange(0, 65535), help="8000 by default, or any port if that is taken.")
+@tenant_option
+def demo(port: int | None, tenant: str) -> None:
+    """Start a furnished instance, in a folder of its own."""
+    if tenant != "default":
+        raise Refusal("The demo makes an instance of its own, which has only the default tenant.")
+    for name in ("SECONDKEY_URL", "SECONDKEY_DATABASE_URL", "SECONDKEY_REDIS_URL", "SECONDKEY_KEYS"):
+        os.environ.pop(name, None)  # it must never touch a real instance
+    listener = _listen(port)
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # so that the folder is removed then too
+    with tempfile.TemporaryDirectory(prefix="secondkey-demo-") as folder, suppress(KeyboardInterrupt):
+        os.environ["SECONDKEY_DATA"] = folder
+        open_data()
+        _run(listener, Path(folder))
+
+
+def _listen(port: int | None) -> socket.socket:
+    if port is None:
+        with suppress(Refusal):
+            return listen("127.0.0.1", 8000)
+    return listen("127.0.0.1", port or 0)
+
+
+def _run(listener: socket.socket, folder: Path) -> None:
+    from django.conf import settings
+
+    from secondkey.demo.agent import SupportAgent, stock
+    from secondkey.demo.furnish import choose_isolation, furnish
+    from secondkey.demo.shop import Shop
+    from secondkey.server import Server
+
+    with Shop() as shop:
+        stock(shop)
+        made = furnish(folder, shop, choose_isolation(click.echo))
+        agent = SupportAgent(settings.PUBLIC_URL, made.agent_key, made.colleague_token, shop, click.echo)
+
+        def begin() -> None:
+            title, link = click.style("Secondkey is running.", bold=True), click.style(made.link, fg="cyan")
+            click.echo(GREETING.format(title=title, link=link, curl=made.curl, folder=folder))
+            agent.start()
+
+        try:
+            Server(on_ready=begin).run([listener])
+        finally:
+            agent.stopping.set()

@@ -1,0 +1,71 @@
+"""Setting the demo up, with the same actions that the command line has."""
+
+import json
+import shlex
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib.resources import files
+from pathlib import Path
+
+from django.conf import settings
+
+from accounts.actions import add_agent, add_user, issue_token, set_secret
+from accounts.links import sign_in_link
+from accounts.models import Role
+from dispatch.apply import apply_file
+from dispatch.kinds.sandboxes import best_isolation
+from sandbox.errors import Unavailable
+from sandbox.images import ensure_default_image
+from secondkey.demo.shop import Shop
+
+TENANT = "default"
+WITHOUT_DOCKER = {
+    "process": "Tools run under bubblewrap instead (isolation: process).",
+    "none": "Tools run as plain subprocesses, NOT sandboxed (isolation: none).",
+}
+
+
+@dataclass(frozen=True)
+class Furnished:
+    link: str
+    agent_key: str
+    colleague_token: str
+    curl: str
+
+
+def choose_isolation(say: Callable[[str], None]) -> str:
+    isolation = best_isolation()
+    if isolation != "container":
+        say(f"No Docker engine was found. {WITHOUT_DOCKER[isolation]}")
+        return isolation
+    try:
+        ensure_default_image(say)
+    except Unavailable as error:
+        say(f"Docker has no image to run tools in, so refunds will fail: {error}")
+    else:
+        say("Tools run in Docker containers (isolation: container).")
+    return isolation
+
+
+def furnish(folder: Path, shop: Shop, isolation: str) -> Furnished:
+    for name in ("secondkey.yaml", "refund_order.py"):
+        text = files("secondkey.demo").joinpath("files", name).read_text()
+        text = text.replace("shop.example", shop.address).replace(
+            "isolation: container", f"isolation: {isolation}"
+        )
+        (folder / name).write_text(text)
+    set_secret(TENANT, "SHOP_TOKEN", shop.token, actor="cli")
+    apply_file(TENANT, folder / "secondkey.yaml", actor="cli")
+
+    you = add_user(TENANT, "you", roles=Role.values, groups=["finance"], actor="cli")
+    colleague = add_user(TENANT, "scripted-colleague", roles=[Role.REVIEWER], groups=["finance"], actor="cli")
+    _, agent_key = add_agent(TENANT, "support-agent", roles=["support"], acts_for=["*"], actor="cli")
+    _, your_key = add_agent(TENANT, "your-agent", roles=["support"], acts_for=["ada"], actor="cli")
+    token = issue_token(colleague, can_vote=True, actor="cli")
+    return Furnished(sign_in_link(you), agent_key, token, _curl(your_key))
+
+
+def _curl(key: str) -> str:
+    call = {"tool": "refund_order", "arguments": {"order": "ORD-1002", "cents": 500}, "on_behalf_of": "ada"}
+    headers = ["-H", f"Authorization: Bearer {key}", "-H", "Content-Type: application/json"]
+    return shlex.join(["curl", f"{settings.PUBLIC_URL}/api/v1/calls", *headers, "-d", json.dumps(call)])

@@ -1,0 +1,18 @@
+"""Run by `Instance.guard`: applies a file, and prints an agent's key and the token of a user with every role."""
+
+import sys
+
+from secondkey.startup import open_data
+
+if __name__ == "__main__":
+    open_data()
+    from accounts.actions import add_agent, add_user, issue_token, set_secret
+    from accounts.models import Role
+    from dispatch.apply import apply_file
+
+    set_secret("default", "SHOP_TOKEN", sys.argv[2], actor="cli")
+    apply_file("default", sys.argv[1], actor="cli")
+    print(add_agent("default", "helper", roles=["support"], acts_for=["*"], actor="cli")[1])
+    print(
+        issue_token(add_user("default", "rita", roles=Role.values, actor="cli"), can_vote=True, actor="cli")
+    )
