@@ -1,0 +1,252 @@
+"""Each framework reads, is held on two calls at once, has one approved and one rejected, and goes on.
+
+An agent "restarts" by keeping nothing but its framework's saved state: client, tools, model and agent are new.
+"""
+
+import asyncio
+import json
+import pickle
+from contextlib import asynccontextmanager
+
+import pytest
+from secondkey_client import AsyncSecondkey
+
+from tests.support.reviewing import held_calls, review, reviewing
+
+pytestmark = pytest.mark.no_database
+
+READ = [("get_order", {"order": "ORDER-1"})]
+REFUNDS = [
+    ("refund_order", {"order": "ORDER-1", "cents": 500}),
+    ("refund_order", {"order": "ORDER-2", "cents": 90_000}),
+]
+# The same read comes twice, as do the ids where a framework allows it. The second must see the refund.
+SCRIPT = [READ, REFUNDS, READ]
+
+
+def is_small(arguments):
+    return arguments["cents"] < 1000
+
+
+def check_story(shop, outputs):
+    before, approved, rejected, after = outputs
+    assert [json.loads(text)["refunded_cents"] for text in (before, approved, after)] == [0, 500, 500]
+    assert "rejected" in rejected
+    assert "Too much." in rejected
+    assert shop.effects == [("ORDER-1", {"amount": 500})]
+    assert len(shop.writes) == 1
+
+
+@pytest.fixture
+def connect(server, cast, shop):
+    cast.guard(shop)
+
+    @asynccontextmanager
+    async def connected():
+        async with AsyncSecondkey(server, cast.agent.bearer) as client:
+            yield client.for_run("ticket", on_behalf_of="ada")
+
+    return connected
+
+
+class TestOpenAIAgents:
+    async def start(self, gateway, holds, first_step=0):
+        from agents import Agent
+        from agents.testing import ScriptedModel, assistant_message, function_call
+        from secondkey_client.adapters.openai_agents import SecondkeyTools
+
+        steps = [
+            [
+                function_call(name, arguments, call_id=f"c{step}{n}")
+                for n, (name, arguments) in enumerate(calls)
+            ]
+            for step, calls in enumerate(SCRIPT)
+        ]
+        model = ScriptedModel([*steps[first_step:], [assistant_message("Done.")]])
+        guarded = SecondkeyTools(gateway, holds=holds)
+        return guarded, Agent(name="Support", model=model, tools=await guarded.load())
+
+    def outputs(self, result):
+        items = [item for item in result.to_input_list() if item.get("type") == "function_call_output"]
+        return [item["output"] for item in sorted(items, key=lambda item: item["call_id"])]
+
+    async def until_paused(self, connect, holds="pause"):
+        from agents import Runner
+
+        async with connect() as gateway:
+            return await Runner.run((await self.start(gateway, holds))[1], "Help.")
+
+    def test_blocking(self, connect, cast, shop):
+        with reviewing(cast, is_small):
+            check_story(shop, self.outputs(asyncio.run(self.until_paused(connect, "block"))))
+
+    def test_pausing_across_a_restart(self, connect, cast, shop):
+        from agents import Runner, RunState
+
+        async def resumed(saved, timeout):
+            async with connect() as gateway:
+                guarded, agent = await self.start(gateway, "pause", first_step=2)
+                state = await RunState.from_string(agent, saved)
+                return await guarded.release(state, timeout=timeout), await Runner.run(agent, state)
+
+        saved = asyncio.run(self.until_paused(connect)).to_state().to_string()
+        still_open, early = asyncio.run(resumed(saved, 0))
+        assert (len(still_open), len(early.interruptions), shop.writes) == (2, 2, [])
+        assert len(review(cast, is_small)) == 2
+        check_story(shop, self.outputs(asyncio.run(resumed(early.to_state().to_string(), None))[1]))
+
+    def test_the_sdks_own_approve_is_no_approval(self, connect, cast, shop):
+        from agents import Runner, RunState
+
+        async def forced(saved):
+            async with connect() as gateway:
+                _, agent = await self.start(gateway, "pause", first_step=2)
+                state = await RunState.from_string(agent, saved)
+                for item in state.get_interruptions():
+                    state.approve(item)
+                return await Runner.run(agent, state)
+
+        saved = asyncio.run(self.until_paused(connect)).to_state().to_string()
+        with reviewing(cast, lambda _: False) as seen:
+            asyncio.run(forced(saved))
+        assert (len(seen), shop.writes) == (2, [])
+
+
+class TestLangChain:
+    config = {"configurable": {"thread_id": "ticket"}}
+    question = {"messages": [("user", "Help.")]}
+
+    def agent(self, tools, saver=None, first_step=0):
+        from langchain.agents import create_agent
+        from langchain_core.language_models import FakeMessagesListChatModel
+        from langchain_core.messages import AIMessage
+
+        class Scripted(FakeMessagesListChatModel):
+            def bind_tools(self, tools, **options):
+                return self
+
+        steps = [
+            AIMessage(
+                "",
+                tool_calls=[
+                    {"id": f"c{len(calls)}{n}", "name": name, "args": args}
+                    for n, (name, args) in enumerate(calls)
+                ],
+            )
+            for calls in SCRIPT
+        ]
+        return create_agent(
+            Scripted(responses=[*steps[first_step:], AIMessage("Done.")]), tools, checkpointer=saver
+        )
+
+    def outputs(self, result):
+        messages = [message for message in result["messages"] if message.type == "tool"]
+        assert [message.status for message in messages] == ["success", "success", "error", "success"]
+        return [message.content for message in messages]
+
+    def restored(self, saver):
+        from langgraph.checkpoint.memory import InMemorySaver
+
+        stored = [
+            {thread: dict(spaces) for thread, spaces in saver.storage.items()},
+            dict(saver.writes),
+            dict(saver.blobs),
+        ]
+        fresh = InMemorySaver()
+        for table, rows in zip(
+            (fresh.storage, fresh.writes, fresh.blobs), pickle.loads(pickle.dumps(stored)), strict=True
+        ):
+            table.update(rows)
+        return fresh
+
+    def test_blocking(self, gateway, cast, shop):
+        from secondkey_client.adapters.langchain import load_tools
+
+        with reviewing(cast, is_small):
+            check_story(shop, self.outputs(self.agent(load_tools(gateway)).invoke(self.question)))
+
+    def test_pausing_across_a_restart(self, connect, gateway, cast, shop):
+        from langgraph.checkpoint.memory import InMemorySaver
+        from langgraph.types import Command
+        from secondkey_client.adapters.langchain import aload_tools, aresume, load_tools
+
+        saver = InMemorySaver()
+        agent = self.agent(load_tools(gateway, holds="pause"), saver)
+        interrupts = agent.invoke(self.question, self.config)["__interrupt__"]
+        forced = agent.invoke(Command(resume={each.id: "approve" for each in interrupts}), self.config)
+        assert (len(forced["__interrupt__"]), len(held_calls(cast)), shop.writes) == (2, 2, [])
+        review(cast, is_small)
+
+        async def resumed():
+            async with connect() as again:
+                agent = self.agent(
+                    await aload_tools(again, holds="pause"), self.restored(saver), first_step=2
+                )
+                state = await agent.aget_state(self.config)
+                return await agent.ainvoke(await aresume(again, state.interrupts), self.config)
+
+        check_story(shop, self.outputs(asyncio.run(resumed())))
+
+    def test_arguments_may_have_langchains_own_names(self, gateway):
+        from secondkey_client.adapters.langchain import load_tools
+
+        (echo,) = load_tools(gateway, q="echo")
+        arguments = {"config": 1, "self": 2, "run_manager": 3}
+        assert json.loads(asyncio.run(echo.ainvoke(arguments)))["body"] == arguments
+
+
+class TestPydanticAI:
+    def start(self, gateway, holds):
+        from pydantic_ai import Agent, DeferredToolRequests, ModelResponse, TextPart, ToolCallPart
+        from pydantic_ai.models.function import FunctionModel
+        from secondkey_client.adapters.pydantic_ai import SecondkeyToolset
+
+        def script(messages, info):
+            step = sum(isinstance(message, ModelResponse) for message in messages)
+            if step == len(SCRIPT):
+                return ModelResponse([TextPart("Done.")])
+            return ModelResponse(
+                [
+                    ToolCallPart(*call, tool_call_id=f"c{len(SCRIPT[step])}{n}")
+                    for n, call in enumerate(SCRIPT[step])
+                ]
+            )
+
+        guarded = SecondkeyToolset(gateway, holds=holds)
+        return guarded, Agent(
+            FunctionModel(script), toolsets=[guarded], output_type=[str, DeferredToolRequests]
+        )
+
+    def outputs(self, result):
+        return [
+            part.content
+            for message in result.all_messages()
+            for part in message.parts
+            if part.part_kind == "tool-return"
+        ]
+
+    async def until_paused(self, connect, holds="pause"):
+        async with connect() as gateway:
+            return await self.start(gateway, holds)[1].run("Help.")
+
+    def test_blocking(self, connect, cast, shop):
+        with reviewing(cast, is_small):
+            check_story(shop, self.outputs(asyncio.run(self.until_paused(connect, "block"))))
+
+    def test_pausing_across_a_restart(self, connect, cast, shop):
+        from pydantic import TypeAdapter
+        from pydantic_ai import DeferredToolRequests, ModelMessagesTypeAdapter
+
+        async def resumed(timeout):
+            async with connect() as gateway:
+                guarded, agent = self.start(gateway, "pause")
+                results = await guarded.results(requests_json.validate_json(requests), timeout=timeout)
+                history = ModelMessagesTypeAdapter.validate_json(messages)
+                return await agent.run(message_history=history, deferred_tool_results=results)
+
+        paused, requests_json = asyncio.run(self.until_paused(connect)), TypeAdapter(DeferredToolRequests)
+        messages, requests = paused.all_messages_json(), requests_json.dump_json(paused.output)
+        with pytest.raises(TimeoutError, match="pending_approval"):
+            asyncio.run(resumed(0))
+        assert len(review(cast, is_small)) == 2
+        check_story(shop, self.outputs(asyncio.run(resumed(None))))
