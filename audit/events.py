@@ -53,6 +53,8 @@ class Kind(StrEnum):
 
     # catalog, number, changes
     CATALOG_APPLIED = "catalog.applied"
+    # draft (its hash), since
+    POLICY_REPLAYED = "policy.replayed"
     # scope (agent, tool or writes), target, reason
     FREEZE_SET = "freeze.set"
     FREEZE_LIFTED = "freeze.lifted"

@@ -131,6 +131,7 @@ class CallRecord(Record):
 
     decision = models.TextField()  # allow, hold or deny
     rules = JSONText(null=True)  # the names of the rules that matched or erred, shadow rules aside
+    shadow = JSONText(null=True)  # {name: then, or "error"} for the latest decision's matching shadow rules
     holds = JSONText(null=True)  # the names of the holds it met
     digest = models.TextField()
     approvers = JSONText(null=True)  # who approved the latest round
@@ -153,6 +154,8 @@ class CallRecord(Record):
     # Of its whole turn, so the calls of one turn must not be added together.
     tokens = models.FloatField(null=True)
     cost = models.FloatField(null=True)
+
+    mac = models.CharField(max_length=32)  # see audit.search.indexing.record_mac
 
     class Meta:
         indexes = [

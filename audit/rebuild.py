@@ -29,5 +29,5 @@ def _remove_some(tenant: str, what: str) -> bool:
         # By the index too, which may have entries that no record has.
         keys = text_index().newest(Match(scope_term(tenant, what)), -END, END, BATCH)
         text_index().remove(keys)
-        indexing.remove(what, f'"key" IN ({rows.marks(keys)})', keys)
+        indexing.remove(what, *rows.one_of('"key"', keys))
         return bool(keys or indexing.remove(what, "tenant = %s LIMIT %s", [tenant, BATCH]))

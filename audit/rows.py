@@ -65,7 +65,8 @@ def between(tenant: str, start: int, end: int) -> list[Row]:
 
 
 def at_positions(tenant: str, positions: Sequence[int]) -> list[Row]:
-    return select(f"tenant = %s AND position IN ({marks(positions)}) ORDER BY position", [tenant, *positions])
+    condition, values = one_of("position", positions)
+    return select(f"tenant = %s AND {condition} ORDER BY position", [tenant, *values])
 
 
 def sealed(tenant: str, batch: int = 2000) -> Iterator[list[Row]]:
@@ -83,20 +84,27 @@ def of_calls(tenant: str, call_ids: Sequence[str]) -> dict[str, list[Row]]:
     """Each call's sealed events, in order."""
     found: dict[str, list[Row]] = {}
     # The tenant is checked here, so that no planner is tempted by the index of a whole tenant's events.
-    rows = select(f"call_id IN ({marks(call_ids)})", call_ids)
+    rows = select(*one_of("call_id", call_ids))
     mine = (row for row in rows if row.tenant == tenant and row.position is not None and row.position >= 0)
     for row in sorted(mine, key=lambda row: row.position):
         found.setdefault(row.call_id, []).append(row)
     return found
 
 
-def marks(values: Sequence[Any]) -> str:
+def one_of(column: str, values: Sequence[Any]) -> tuple[str, list[Any]]:
+    """A condition and its values. For PostgreSQL one array is much quicker than many values."""
+    if connection.vendor == "postgresql" and values:
+        return f"{column} = ANY(%s)", [list(values)]
+    return f"{column} IN ({_marks(values)})", list(values)
+
+
+def _marks(values: Sequence[Any]) -> str:
     return ", ".join(["%s"] * len(values)) or "NULL"
 
 
 def leaf_time(stored: str) -> str:
     """Either database's text for a time, as a timestamp. What is not a whole millisecond stays as it is."""
-    if len(stored) == 26 and stored.endswith("000") and stored[10] == " " and stored[19] == ".":
+    if len(stored) == 26 and stored.endswith(("000", "+00")) and stored[10] == " " and stored[19] == ".":
         return f"{stored[:10]}T{stored[11:23]}Z"
     try:
         moment = datetime.fromisoformat(stored)
@@ -116,7 +124,7 @@ def insert(table: str, columns: Sequence[str], rows: Iterable[Sequence[Any]]) ->
     names = ", ".join(f'"{column}"' for column in columns)
     with connection.cursor() as cursor:
         if connection.vendor == "sqlite":
-            cursor.executemany(f"INSERT INTO {table} ({names}) VALUES ({marks(columns)})", list(rows))
+            cursor.executemany(f"INSERT INTO {table} ({names}) VALUES ({_marks(columns)})", list(rows))
             return
         with connection.wrap_database_errors, cursor.copy(f"COPY {table} ({names}) FROM STDIN") as copy:
             for row in rows:

@@ -85,7 +85,8 @@ def _select(what: str, columns: list[str], condition: str, values: Sequence[Any]
 
 
 def _stored_calls(ids: list[str]) -> dict[str, list[Any]]:
-    return {row[_ID]: row for row in _select(terms.CALLS, records.COLUMNS, f"id IN ({rows.marks(ids)})", ids)}
+    found = _select(terms.CALLS, [*records.COLUMNS, "mac"], *rows.one_of("id", ids))
+    return {row[_ID]: row for row in found}
 
 
 def _first_difference(columns: list[str], stored: list[Any], expected: list[Any]) -> str | None:
@@ -97,10 +98,6 @@ def _first_difference(columns: list[str], stored: list[Any], expected: list[Any]
     return next(name for name, has, due in zip(columns, stored, expected, strict=True) if has != due)
 
 
-def _same_terms(stored: str | None, expected: list[str]) -> bool:
-    return stored == " ".join(expected) or set(str(stored).split(" ")) == set(expected)
-
-
 def _compare_calls(tenant: str, calls: list[list[Row]], stored: dict[str, list[Any]]) -> str | None:
     keys = [row[_KEY] for row in stored.values()]
     indexed = text_index().stored(keys, terms.scope_term(tenant, terms.CALLS))
@@ -108,10 +105,13 @@ def _compare_calls(tenant: str, calls: list[list[Row]], stored: dict[str, list[A
         call_id = events[0].call_id
         if call_id not in stored:
             return f"Call {call_id} has no record, so search does not find it."
+        *row, mac = stored[call_id]
+        if mac == indexing.record_mac(events, row, indexed.get(row[_KEY])):
+            continue
         record = records.fold(events)
-        if column := _first_difference(records.COLUMNS, stored[call_id], records.stored(record)):
+        if column := _first_difference(records.COLUMNS, row, records.stored(record)):
             return f"The record of call {call_id} disagrees with its events about `{column}`."
-        if not _same_terms(indexed.get(stored[call_id][_KEY]), terms.call_terms(record)):
+        if indexed.get(row[_KEY]) != terms.call_terms(record):
             return f"The text index disagrees with the events of call {call_id}."
     return None
 
@@ -128,7 +128,7 @@ def _compare_events(tenant: str, events: list[Row]) -> str | None:
         if (
             row is None
             or _first_difference(columns, row, indexing.stored_event(event))
-            or not _same_terms(indexed.get(row[_KEY]), terms.event_terms(event))
+            or indexed.get(row[_KEY]) != terms.event_terms(event)
         ):
             return (
                 f"Search disagrees with the log about the event at position {event.position} ({event.kind})."

@@ -132,9 +132,9 @@ def store_tree(head: Head, tree: merkle.Tree, nodes: list[merkle.Subtree]) -> No
 
 def _copies(batch: list[Row]) -> set[int]:
     """Rows that repeat another. A copy of a true event has a true MAC, but no two salts are alike."""
-    ids = [row.id for row in batch]
+    condition, ids = rows.one_of("id", [row.id for row in batch])
     found = rows.select(
-        f"""id IN ({rows.marks(ids)}) AND EXISTS (
+        f"""{condition} AND EXISTS (
             SELECT 1 FROM audit_event AS twin
             WHERE twin.call_id = event.call_id AND twin.at = event.at
                 AND twin.payload_hash = event.payload_hash AND (twin.id < event.id OR twin.position >= 0)

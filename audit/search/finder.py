@@ -19,6 +19,7 @@ from audit.search.textindex import text_index
 PAGE, LARGEST_PAGE, BATCH = 50, 500, 1000
 Item = dict[str, Any]
 
+_TESTED_TOGETHER = 100
 _INTERNAL = ("key", "tenant", "position", "erasable")
 CALL_COLUMNS = ["id", "at", *(name for name in records.COLUMNS if name not in ("id", "at", *_INTERNAL))]
 _JSON = {field.attname for field in CallRecord._meta.fields if isinstance(field, JSONText)}
@@ -48,7 +49,7 @@ def batches(plan: Plan) -> Iterator[list[Item]]:
 def matching(plan: Plan, *, before: int = END, expected: int = BATCH) -> Iterator[int]:
     """The keys that match, newest first. `expected` is how many are likely to be wanted."""
     exact = not plan.value_tests and not plan.text_tests
-    count = expected if exact else min(expected * 2, BATCH)
+    count = expected if exact else min(expected * 4 // 3, BATCH)
     for start, end in reversed(plan.spans):
         end = min(end, before)
         while start < end:
@@ -73,13 +74,14 @@ def call(tenant: str, call_id: str) -> Item:
 
 def calls_at(tenant: str, keys: Sequence[int], columns: Sequence[str] = CALL_COLUMNS) -> dict[int, Item]:
     selected = ", ".join(f"CAST({name} AS TEXT)" if name in _TIMES else f'"{name}"' for name in columns)
+    condition, values = rows.one_of('"key"', keys)
     with connection.cursor() as cursor:
         cursor.execute(
-            f'SELECT "key", tenant, {selected} FROM audit_callrecord WHERE "key" IN ({rows.marks(keys)})'
-            ' ORDER BY "key" DESC',
-            keys,
+            f'SELECT "key", tenant, {selected} FROM audit_callrecord WHERE {condition} ORDER BY 1 DESC',
+            values,
         )
-        found = {row[0]: dict(zip(columns, row[2:], strict=True)) for row in cursor if row[1] == tenant}
+        mine = [row for row in cursor.fetchall() if row[1] == tenant]
+    found = {row[0]: dict(zip(columns, row[2:], strict=True)) for row in mine}
     for name in columns:
         if read := read_canonical if name in _JSON else rows.leaf_time if name in _TIMES else None:
             for item in found.values():
@@ -102,8 +104,8 @@ def _read_cursor(cursor: str) -> int:
 
 def _passing(plan: Plan, keys: list[int]) -> Iterator[int]:
     """Those of the index's candidates that really match. A few at a time, as a page may soon be full."""
-    for start in range(0, len(keys), 2 * PAGE):
-        some = keys[start : start + 2 * PAGE]
+    for start in range(0, len(keys), _TESTED_TOGETHER):
+        some = keys[start : start + _TESTED_TOGETHER]
         if plan.value_tests:
             calls = calls_at(plan.tenant, some, ["arguments", "resource"])
             values = {key: terms.call_values(**item) for key, item in calls.items()}

@@ -11,7 +11,7 @@ from audit.rows import Row, stored_time
 ERASED = "erased"
 Record = dict[str, Any]
 
-COLUMNS = [field.attname for field in CallRecord._meta.fields]
+COLUMNS = [field.attname for field in CallRecord._meta.fields if field.name != "mac"]
 _JSON_COLUMNS = [field.attname for field in CallRecord._meta.fields if isinstance(field, JSONText)]
 _BLANK = {field.attname: None if field.null else "" for field in CallRecord._meta.fields}
 _PROPOSED = (
@@ -125,9 +125,11 @@ def _take_shared(record: Record, data: dict[str, Any]) -> None:
     if "arguments" in data:
         record["arguments"] = data["arguments"]
     if decision := _object(data.get("decision")):
-        rules = map(_object, _list(decision.get("rules")))
+        rules = [rule for rule in map(_object, _list(decision.get("rules"))) if _matched(rule)]
+        shadow = {text_of(rule): _verdict(rule) for rule in rules if rule.get("shadow")}
+        record["shadow"] = shadow or None
         record["decision"] = text_of(decision.get("outcome"))
-        _add_names(record["rules"], [rule for rule in rules if _took_effect(rule)])
+        _add_names(record["rules"], [rule for rule in rules if not rule.get("shadow")])
         _add_names(record["holds"], decision.get("holds"))
     if resource := _object(data.get("resource")):
         record["resource_id"] = text_of(resource.get("id"))
@@ -144,8 +146,12 @@ def _take_shared(record: Record, data: dict[str, Any]) -> None:
     record["seen"]["text"] += [data[name] for name in ("comment", "note", "content") if data.get(name)]
 
 
-def _took_effect(rule: dict[str, Any]) -> bool:
-    return rule.get("result") in ("matched", "error") and not rule.get("shadow")
+def _matched(rule: dict[str, Any]) -> bool:
+    return rule.get("result") in ("matched", "error")
+
+
+def _verdict(rule: dict[str, Any]) -> str:
+    return "error" if rule["result"] == "error" else text_of(rule.get("then"))
 
 
 def _proposed(record: Record, data: dict[str, Any], _: Row) -> None:

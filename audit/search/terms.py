@@ -38,7 +38,18 @@ _CALL_COLUMNS = {
     "resource": "resource_id",
 }
 _CALL_TEXT = ("id", "tool", "status", "agent", "principal", "run", "resource_id", "summary", "error_code")
-CALL_FIELDS = (*_CALL_COLUMNS, "run", "error", "rule", "approver", "voter", "digest", "kind", "actor")
+CALL_FIELDS = (
+    *_CALL_COLUMNS,
+    "run",
+    "error",
+    "rule",
+    "shadow",
+    "approver",
+    "voter",
+    "digest",
+    "kind",
+    "actor",
+)
 _EVENT_KEYS = ("user", "agent", "principal", "run", "tool", "rule", "model", "catalog")
 EVENT_FIELDS = ("kind", "actor", *_EVENT_KEYS)
 
@@ -122,7 +133,8 @@ def event_text(event: Row) -> str:
     return "\n".join([event.kind, event.actor, *(plain_text(value) for _, value in values)])[:MOST_TEXT]
 
 
-def call_terms(record: Record) -> list[str]:
+def call_terms(record: Record) -> str:
+    """With spaces between, and sorted, which is how PostgreSQL gives them back."""
     named = [(field, record[column]) for field, column in _CALL_COLUMNS.items()]
     named += [("run", record["run"]), ("run", record["run_id"])]
     named += [("error", record["error_class"]), ("error", record["error_code"])]
@@ -130,6 +142,7 @@ def call_terms(record: Record) -> list[str]:
     named += [("voter", vote["user"]) for vote in record["votes"]]
     named += [(field, value) for field in ("digest", "kind", "actor") for value in record["seen"][field]]
     named += [("rule", name) for name in record["holds"] + record["rules"]]
+    named += [("shadow", name) for name in record["shadow"] or ()]
     values = call_values(record["arguments"], record["resource"])
     found = _common_terms(record["tenant"], CALLS, named, call_text(record, values))
     for path, value in values[:MOST_VALUES]:
@@ -138,17 +151,17 @@ def call_terms(record: Record) -> list[str]:
             found += _size_terms(path, size_of(number))
     if len(values) > MOST_VALUES:
         found.append(OVERFLOW)
-    return list(dict.fromkeys(found))
+    return " ".join(sorted(set(found)))
 
 
-def event_terms(event: Row) -> list[str]:
+def event_terms(event: Row) -> str:
     data = event.data() or {}
     named = [("kind", event.kind), ("actor", event.actor), ("run", text_of(data.get("run_id")))]
     named += [(field, text_of(data.get(field))) for field in _EVENT_KEYS]
     role, _, name = event.actor.partition(":")
     if role in ("user", "agent"):
         named.append((role, name))
-    return list(dict.fromkeys(_common_terms(event.tenant, EVENTS, named, event_text(event))))
+    return " ".join(sorted(set(_common_terms(event.tenant, EVENTS, named, event_text(event)))))
 
 
 @lru_cache(maxsize=4096)

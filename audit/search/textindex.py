@@ -33,6 +33,11 @@ def _run(sql: str, values: Sequence[Any] | None = None) -> list[Any]:
         return cursor.fetchall() if cursor.description else []
 
 
+def _on_keys(sql: str, column: str, keys: Sequence[int]) -> list[Any]:
+    condition, values = rows.one_of(column, keys)
+    return _run(f"{sql} WHERE {condition}", values)
+
+
 class SQLiteIndex:
     schema = [
         """CREATE VIRTUAL TABLE audit_text USING fts5(
@@ -46,10 +51,10 @@ class SQLiteIndex:
         rows.insert("audit_text", ["rowid", "terms"], sorted((key, terms) for key, _, terms in entries))
 
     def remove(self, keys: Sequence[int]) -> None:
-        _run(f"DELETE FROM audit_text WHERE rowid IN ({rows.marks(keys)})", keys)
+        _on_keys("DELETE FROM audit_text", "rowid", keys)
 
     def stored(self, keys: Sequence[int], scope: str) -> dict[int, str]:
-        return dict(_run(f"SELECT rowid, terms FROM audit_text WHERE rowid IN ({rows.marks(keys)})", keys))
+        return dict(_on_keys("SELECT rowid, terms FROM audit_text", "rowid", keys))
 
     def newest(self, match: Match, start: int, end: int, limit: int) -> list[int]:
         """The highest keys that match, from `start` up to but not including `end`."""
@@ -105,12 +110,10 @@ class PostgresIndex:
         rows.insert("audit_text", ["key", "scope", "terms"], quoted)
 
     def remove(self, keys: Sequence[int]) -> None:
-        _run(f"DELETE FROM audit_text WHERE key IN ({rows.marks(keys)})", keys)
+        _on_keys("DELETE FROM audit_text", "key", keys)
 
     def stored(self, keys: Sequence[int], scope: str) -> dict[int, str]:
-        found = _run(
-            f"SELECT key, scope, terms::text FROM audit_text WHERE key IN ({rows.marks(keys)})", keys
-        )
+        found = _on_keys("SELECT key, scope, terms::text FROM audit_text", "key", keys)
         return {key: terms.replace("'", "") for key, its_scope, terms in found if its_scope == scope}
 
     def newest(self, match: Match, start: int, end: int, limit: int) -> list[int]:
@@ -118,7 +121,8 @@ class PostgresIndex:
             quoted = (f"'{term[:-1]}':*" if term.endswith(PREFIX) else f"'{term}'" for term in terms)
             return f"({' | '.join(quoted)})"
 
-        query = " & ".join(any_of(group) for group in [*match.groups, [match.scope]])
+        # The shortest first: a row is dropped at the first group that it fails.
+        query = " & ".join(any_of(group) for group in [*sorted(match.groups, key=len), [match.scope]])
         if match.avoid:
             query += f" & !{any_of(match.avoid)}"
         keys: list[int] = []
