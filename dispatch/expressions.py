@@ -117,6 +117,10 @@ def _compile_fault(text: str) -> str:
         near = get_close_matches(unknown[1], [*VARIABLES, "money", "path_within"], n=1)
         hint = f"did you mean {near[0]}?" if near else "text needs quotes inside the expression"
         return f"{unknown[1]} is not a known variable or function; {hint}"
+    if mixed := re.match(r"found no matching overload for '(.+)' applied to '(.+)'", cause):
+        cause = f"{mixed[1].strip('_@')} cannot be applied to {mixed[2]}"
+        if "int" in mixed[2] and "double" in mixed[2]:
+            cause += "; write a whole number as 5.0, or use double()"
     return f"{cause} (column {found[1]})"
 
 

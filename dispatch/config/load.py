@@ -1,10 +1,11 @@
 """From a file to a checked bundle. Nothing here touches the database."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 from dispatch.catalog import Catalog
-from dispatch.config.document import Bundle
+from dispatch.config.document import Bundle, Config
 from dispatch.config.files import gather
 from dispatch.config.policy_checks import policy_problems
 from dispatch.config.problems import BadFile, Problem
@@ -25,12 +26,16 @@ def load_file(path: Path | str) -> Bundle:
 
 
 def load(path: Path | str) -> Loaded:
-    """Raises BadFile with every fault of form or, when there is none, every fault of meaning."""
     document = Document(Path(path))
-    config = fit(document.value)
+    return check(document, lambda config: gather(config, document.path.parent))
+
+
+def check(document: Document, bundled: Callable[[Config], tuple[Bundle, list[Problem]]]) -> Loaded:
+    """Raises BadFile with every fault of form or, when there is none, every fault of meaning."""
+    config = fit(document.value, Config)
     if isinstance(config, list):
         raise BadFile(*document.describe(config))
-    bundle, problems = gather(config, document.path.parent)
+    bundle, problems = bundled(config)
     catalog = Catalog(bundle)
     sound_tools = check_tools(catalog, problems)
     problems += policy_problems(catalog, sound_tools)

@@ -4,20 +4,20 @@ from typing import Literal
 
 from pydantic import Field
 
-from dispatch.config.units import Seconds, Section
+from dispatch.config.units import Name, Seconds, Section
 
 Measure = Literal["calls", "turns", "tokens", "cost", "seconds", "result_bytes"]
 Requirement = Literal["comment", "confirmation", "recent_sign_in"]
 
 
 class Approvers(Section):
-    group: str | None = None
+    group: Name | None = None
     count: int = Field(1, ge=1, le=20)
 
 
 class Escalation(Section):
     after: Seconds
-    group: str
+    group: Name
 
 
 class HoldTerms(Section):
@@ -33,9 +33,9 @@ class HoldTerms(Section):
 
 class Rule(HoldTerms):
     name: str
-    tools: list[str] | None = None
-    agents: list[str] | None = None
-    roles: list[str] | None = None
+    tools: list[Name] | None = None
+    agents: list[Name] | None = None
+    roles: list[Name] | None = None
     when: str | None = None
     then: Literal["allow", "deny", "hold"]
     message: str = ""
@@ -47,16 +47,16 @@ class Budget(HoldTerms):
     per: Literal["run", "principal", "agent", "tenant"]
     measure: Measure | None = None
     amount: str | None = None
-    limit: float = Field(ge=0)
+    limit: float = Field(ge=0, le=2**53)
     window: Seconds | None = None
-    tools: list[str] | None = None
+    tools: list[Name] | None = None
     when: str | None = None
     then: Literal["deny", "hold"] = "deny"
 
 
 class RateLimit(Section):
     per: Literal["agent", "tenant"] = "agent"
-    agents: list[str] | None = None
+    agents: list[Name] | None = None
     requests: int = Field(ge=1)
     window: Seconds = 60
 

@@ -21,13 +21,17 @@ def policy_problems(catalog: Catalog, tools: list[Tool]) -> Iterator[Problem]:
     for section, entries in sections.items():
         yield from _name_problems(section, entries)
         for index, entry in enumerate(entries):
-            place = (section, index)
+            place: Place = (section, index)
             covered = [tool for tool in tools if matches(tool.name, entry.tools)]
             yield from _selector_problems(entry, catalog, place)
             yield from _hold_problems(entry, covered, place)
             yield from _expression_problems(entry, covered, place)
             if isinstance(entry, Budget):
                 yield from _budget_problems(entry, catalog, place)
+    for kind, destinations in config.notifications:
+        for name, destination in destinations.items():
+            place = ("notifications", kind, name, "tools")
+            yield from _unmatched(destination.tools or [], catalog, place, narrows=False)
     for name, patterns in config.toolsets.items():
         yield from _unmatched(patterns, catalog, ("toolsets", name), narrows=False)
 
@@ -84,7 +88,7 @@ def _budget_problems(budget: Budget, catalog: Catalog, place: Place) -> Iterator
     if (budget.measure is None) == (budget.amount is None):
         yield Problem(place, "a budget has exactly one of measure and amount")
     if budget.measure == "cost" and not catalog.config.prices:
-        yield warning((*place, "measure"), "there are no prices, so every turn costs nothing")
+        yield warning((*place, "measure"), "there are no prices, so a turn that reports usage is refused")
     if budget.window is None and budget.per != "run":
         yield warning(place, "it has no window, so what it has counted is never given back")
 

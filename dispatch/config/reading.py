@@ -23,12 +23,15 @@ _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 
 def read_text(path: Path) -> str:
-    """The same text whether the file has a BOM, CRLF line ends or is in UTF-16."""
     try:
         with path.open("rb") as file:
-            data = file.read(MAX_FILE_BYTES + 1)
+            return _decoded(file.read(MAX_FILE_BYTES + 1), path)
     except OSError as error:
         raise BadFile(f"{path}: cannot be read: {error.strerror}") from None
+
+
+def _decoded(data: bytes, path: Path) -> str:
+    """The same text whether the file has a BOM, CRLF line ends or is in UTF-16."""
     if len(data) > MAX_FILE_BYTES:
         raise BadFile(f"{path}: is larger than {MAX_FILE_BYTES // 1024**2} MB")
     encoding = json.detect_encoding(data)
@@ -47,9 +50,10 @@ def read_text(path: Path) -> str:
 class Document:
     """A YAML 1.2 or JSON file. Keys and dates stay text, and a repeated key is refused."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, data: bytes | None = None) -> None:
+        """Given `data`, `path` is only a name for messages."""
         self.path = path
-        self._text = read_text(path)
+        self._text = read_text(path) if data is None else _decoded(data, path)
         self._yaml = YAML(typ="safe", pure=True)
         self._values_left = MAX_VALUES
         self._faults: dict[str, None] = {}
@@ -94,7 +98,9 @@ class Document:
         cause = ", ".join(filter(None, (error.context, error.problem)))
         if error.context_mark and error.context_mark.line + 1 != line:
             cause += f" (it began on line {error.context_mark.line + 1})"
-        if "'\\t'" in cause:
+        if "\xa0" in "".join(self._text.split("\n")[max(line - 2, 0) : line]):
+            cause += "; there is a no-break space on or just above this line, where YAML needs a plain one"
+        elif "'\\t'" in cause:
             cause += "; indent with spaces, not tabs"
         elif re.search("mapping values are not allowed|expected <block end>, but found '<scalar>'", cause):
             cause += "; check the indentation, and put '...' around a value that holds a colon or quotes"

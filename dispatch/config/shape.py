@@ -1,14 +1,15 @@
-"""Fitting a file's values to the configuration's models, and saying in the file's terms what does not fit."""
+"""Fitting a file's values to their models, and saying in the file's terms what does not fit."""
 
 from collections.abc import Iterator
 from types import UnionType
-from typing import Annotated, Any, Union, get_args, get_origin
+from typing import Annotated, Any, TypeVar, Union, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from dispatch.config.document import Config
-from dispatch.config.problems import Place, Problem, nearest
+from dispatch.config.problems import Place, Problem, nearest, some
+
+Model = TypeVar("Model", bound=BaseModel)
 
 _EXPECTED = {
     "string_type": "must be text; put '...' around it",
@@ -26,16 +27,16 @@ _WRONG_BRANCH = ("literal_error", "string_type", "model_type", "dict_type", "lis
 _BLANK = "has no value; give it one or remove the key"
 
 
-def fit(value: Any) -> Config | list[Problem]:
+def fit(value: Any, model: type[Model]) -> Model | list[Problem]:
     if not isinstance(value, dict):
-        return [Problem((), "the file must be a mapping that begins with `version: 1`")]
+        return [Problem((), f"the file must be a mapping, with keys such as {some(model.model_fields, 3)}")]
     # A section whose entries are all commented out is as good as absent.
-    value = {key: item for key, item in value.items() if item is not None or key not in Config.model_fields}
+    value = {key: item for key, item in value.items() if item is not None or key not in model.model_fields}
     try:
-        config = Config.model_validate(value)
+        fitted = model.model_validate(value)
     except ValidationError as error:
-        return _problems(error.errors(), value)
-    return list(_blanks(config)) or config
+        return _problems(error.errors(), value, model)
+    return list(_blanks(fitted)) or fitted
 
 
 def sections(value: Any, place: Place = ()) -> Iterator[tuple[Place, BaseModel]]:
@@ -50,19 +51,19 @@ def sections(value: Any, place: Place = ()) -> Iterator[tuple[Place, BaseModel]]
                 yield from sections(item, (*place, key))
 
 
-def _blanks(config: Config) -> Iterator[Problem]:
+def _blanks(fitted: BaseModel) -> Iterator[Problem]:
     """A blank `roles:` would otherwise widen a rule to every role."""
-    for place, section in sections(config):
+    for place, section in sections(fitted):
         for name in sorted(section.model_fields_set):
             if getattr(section, name) is None and type(section).model_fields[name].annotation is not Any:
                 yield Problem((*place, name), _BLANK)
 
 
-def _problems(errors: list[ErrorDetails], value: Any) -> list[Problem]:
+def _problems(errors: list[ErrorDetails], value: Any, model: type[BaseModel]) -> list[Problem]:
     placed = [(_place(error, value), error) for error in errors]
     specific = [place for place, error in placed if error["type"] not in _WRONG_BRANCH]
     meant = {
-        (*place[:-1], nearest(str(place[-1]), _keys_at(place[:-1])))
+        (*place[:-1], nearest(str(place[-1]), _keys_at(place[:-1], model)))
         for place, error in placed
         if error["type"] == "extra_forbidden"
     }
@@ -72,7 +73,7 @@ def _problems(errors: list[ErrorDetails], value: Any) -> list[Problem]:
         if error["type"] in _WRONG_BRANCH and any(other[: len(place)] == place for other in specific):
             continue
         if error["type"] != "missing" or place not in meant:
-            messages.setdefault(place, []).append(_message(place, error))
+            messages.setdefault(place, []).append(_message(place, error, model))
     return [Problem(place, ", or ".join(dict.fromkeys(texts))) for place, texts in messages.items()]
 
 
@@ -86,9 +87,9 @@ def _place(error: ErrorDetails, value: Any) -> Place:
     return (*place, error["loc"][-1]) if error["type"] == "missing" else tuple(place)
 
 
-def _message(place: Place, error: ErrorDetails) -> str:
+def _message(place: Place, error: ErrorDetails, model: type[BaseModel]) -> str:
     if error["type"] == "extra_forbidden":
-        keys = _keys_at(place[:-1])
+        keys = _keys_at(place[:-1], model)
         near = nearest(str(place[-1]), keys)
         return f"unknown key; did you mean {near}?" if near else f"unknown key; use one of {', '.join(keys)}"
     if error["type"] == "missing":
@@ -101,8 +102,8 @@ def _message(place: Place, error: ErrorDetails) -> str:
     )
 
 
-def _keys_at(place: Place) -> list[str]:
-    options = _options(Config)
+def _keys_at(place: Place, model: type[BaseModel]) -> list[str]:
+    options = _options(model)
     for part in place:
         options = [inner for option in options for inner in _options(_type_under(option, part))]
     return [name for option in options for name in getattr(option, "model_fields", ())]

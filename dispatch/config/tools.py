@@ -7,7 +7,7 @@ from pydantic import Field
 from dispatch.config.http import HttpConfig
 from dispatch.config.mock import MockConfig
 from dispatch.config.sandbox import SandboxConfig
-from dispatch.config.units import Bytes, Seconds, Section
+from dispatch.config.units import Bytes, Name, Seconds, Section
 
 
 class ToolConfig(Section):
@@ -27,8 +27,8 @@ class ToolConfig(Section):
 
     output: dict[str, Any] | None = None
     max_result: Bytes = 64 * 1024
-    labels: list[str] = []
-    redact: list[str] = []
+    labels: list[Name] = []
+    redact: list[Name] = []
     detect_secrets: bool = True
     neutralize: bool = False
     authorize_result: str | None = None

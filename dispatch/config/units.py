@@ -3,7 +3,7 @@
 import re
 from typing import Annotated
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
 BYTES_PER_TOKEN = 4
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
@@ -33,5 +33,13 @@ def size(value: object) -> int:
     return int(_scaled(value, _BYTES, "64KB, 128MB or 8000 tokens"))
 
 
+def _visible(text: str) -> str:
+    """A role with a stray space would look right and never match."""
+    if not text or text != text.strip() or not text.isprintable():
+        raise ValueError(f"{text!a} is empty, or has an invisible character or a space at one end")
+    return text
+
+
+Name = Annotated[str, AfterValidator(_visible)]
 Seconds = Annotated[float, BeforeValidator(seconds), Field(gt=0, le=3650 * 86400)]
 Bytes = Annotated[int, BeforeValidator(size), Field(gt=0)]

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 from audit.errors import Refusal
 from dispatch.catalog import Catalog, matches
-from dispatch.config.document import Bundle
+from dispatch.config.document import Bundle, Config
 from dispatch.config.problems import BadFile, Problem, spelled, suggestion
 from dispatch.config.reading import Document
 from dispatch.config.shape import fit
@@ -143,7 +143,7 @@ def _write_notes(operation: Operation, read: Operation | None, is_write: bool) -
 
 def _check(name: str, tool: Json, credentials: Json) -> None:
     """Whatever is written out must apply."""
-    config = fit({"version": 1, "credentials": credentials, "tools": {name: tool}})
+    config = fit({"version": 1, "credentials": credentials, "tools": {name: tool}}, Config)
     problems: list[Problem] = config if isinstance(config, list) else []
     if not isinstance(config, list):
         check_tools(Catalog(Bundle(config=config)), problems)

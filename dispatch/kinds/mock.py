@@ -8,9 +8,9 @@ from functools import cached_property
 from typing import Any
 
 from dispatch.config.document import Bundle
-from dispatch.config.expression_checks import CALL_VARIABLES, RESOURCE_VARIABLES, Slot
+from dispatch.config.expression_checks import CALL_VARIABLES, RESOURCE_VARIABLES, Slot, is_closed
 from dispatch.config.mock import MockCase, MockFault
-from dispatch.config.problems import Problem
+from dispatch.config.problems import Place, Problem, suggestion
 from dispatch.kinds import http_answers
 from dispatch.kinds.base import Conflict, Failure, Inspection, Invocation, Kind, Outcome, Session, Success
 from dispatch.kinds.previews import (
@@ -77,10 +77,7 @@ class MockKind(Kind):
         for index, case in enumerate(mock.cases):
             if len(case.model_fields_set & {"result", "error"}) != 1:
                 yield Problem(("mock", "cases", index), "a case has exactly one of result and error")
-            try:
-                check(case.args)
-            except ValueError as error:
-                yield Problem(("mock", "cases", index, "args"), str(error))
+            yield from _unmatchable(case, ("mock", "cases", index, "args"), schema)
         for index, fault in enumerate(mock.faults):
             if fault.fault == "conflict" and not (self.inspects and self.tool.effect == "write"):
                 yield Problem(
@@ -172,6 +169,17 @@ class MockSession(Session):
                 return http_answers.failure(Response(429, {"retry-after": "1"}, b""), is_write=is_write)
             case _:
                 return http_answers.failure(Response(503, {}, b""), is_write=is_write)
+
+
+def _unmatchable(case: MockCase, place: Place, schema: dict[str, Any]) -> Iterator[Problem]:
+    try:
+        check(case.args)
+    except ValueError as error:
+        yield Problem(place, str(error))
+    known = schema.get("properties", {})
+    for name in case.args:
+        if name not in known and is_closed(schema, top_level=True):
+            yield Problem(place, f"{name} is not an argument{suggestion(name, known)}")
 
 
 def _fits(case: MockCase, variables: dict[str, Any]) -> bool:

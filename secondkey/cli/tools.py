@@ -83,9 +83,7 @@ def _write(imported: "Imported", output: Path | None) -> None:
         create(output, config)
     else:
         click.echo(as_yaml(config), nl=False)
-    _say(
-        f"Wrote {count} tool{'s' * (count != 1)}. Any agent may call them, and every write waits for approval."
-    )
+    _say(f"Wrote {count} tool{'s' * (count != 1)}. Any agent may call them; every write waits for approval.")
 
 
 def _say(text: str) -> None:

@@ -1,0 +1,261 @@
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+from click.testing import CliRunner
+
+from accounts.actions import set_secret
+from dispatch.config.load import load
+from dispatch.config.reading import Document
+from secondkey.cli import main
+from tests.support.catalogs import open_session
+from tests.support.needs import ROOT
+from tests.support.upstream import scripted_upstream
+
+EXAMPLE = ROOT / "examples" / "openapi"
+TEXT = {"type": "string"}
+ID = {"name": "id", "in": "path", "required": True, "schema": TEXT}
+
+
+def secondkey(*arguments):
+    return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+
+
+def body(schema, media_type="application/json"):
+    return {"requestBody": {"required": True, "content": {media_type: {"schema": schema}}}}
+
+
+@pytest.fixture
+def upstream():
+    with scripted_upstream() as server:
+        yield server
+
+
+@pytest.fixture
+def imported(tmp_path, upstream):
+    """Imports these paths, and gives the tools as they load, and what was said about them."""
+
+    def run(paths, *options, version="3.0.3", **more):
+        spec = {"openapi": version, "servers": [{"url": f"{upstream.url}/v1"}], "paths": paths, **more}
+        (tmp_path / "api.json").write_text(json.dumps(spec))
+        result = secondkey("tools", "import", "openapi", tmp_path / "api.json", *options)
+        assert result.exit_code == 0, result.stderr
+        (tmp_path / "s.yaml").write_text(result.stdout)
+        return load(tmp_path / "s.yaml").catalog.tools, result.stderr
+
+    return run
+
+
+@pytest.fixture
+def sent(upstream):
+    def send(tool, **args):
+        assert tool.input.errors(args) == []
+        open_session(tool.kind, args).run(None, "key")
+        return upstream.seen[-1]
+
+    return send
+
+
+def test_parameters_go_where_the_description_says(imported, sent):
+    many = {"type": "array", "items": {"type": "integer"}}
+    parameters = [
+        ID,
+        {"name": "page[size]", "in": "query", "schema": {"type": "integer"}},
+        {"name": "tag", "in": "query", "schema": many},
+        {"name": "in", "in": "query", "schema": many, "explode": False},
+        {"name": "where", "in": "query", "style": "deepObject", "schema": {"type": "object"}},
+        {"name": "X-Shop", "in": "header", "schema": TEXT},
+    ]
+    tool = imported({"/pets/{id}": {"get": {"parameters": parameters}}})[0]["get_pets_id"]
+
+    assert sent(tool, id="a").target == "/v1/pets/a"
+    request = sent(tool, id="a", page_size=5, tag=[1, 2], where={"k": "v"}, **{"in": [3, 4], "X-Shop": "s"})
+    assert request.target == "/v1/pets/a?page%5Bsize%5D=5&in=3%2C4&tag=1&tag=2&where%5Bk%5D=v"
+    assert request.headers["X-Shop"] == "s"
+
+
+def test_a_plain_body_becomes_arguments_and_any_other_stays_whole(imported, sent):
+    pet = {"type": "object", "properties": {"id": TEXT, "a.b": TEXT}, "required": ["id"]}
+    tools, _ = imported(
+        {
+            "/pets": {
+                "post": {"operationId": "add", **body({"allOf": [pet, {"properties": {"age": {}}}]})},
+                "put": {"operationId": "form", **body(pet, "application/x-www-form-urlencoded")},
+                "patch": {"operationId": "many", **body({"type": "array"})},
+            },
+            "/pets/{id}": {
+                "parameters": [ID],
+                "patch": {"operationId": "clash", **body(pet, "application/merge-patch+json")},
+                "post": {"operationId": "bare"},
+            },
+        }
+    )
+    assert sent(tools["add"], id="1", a_b="x").body == b'{"a.b":"x","id":"1"}'
+    assert sent(tools["form"], id="1 2").body == b"id=1%202"
+    assert sent(tools["many"], body=[1]).body == b"[1]"
+    assert sent(tools["bare"], id="1").body == b""
+    clash = sent(tools["clash"], id="1", body={"id": "2"})
+    assert (clash.target, clash.body) == ("/v1/pets/1", b'{"id":"2"}')
+    assert clash.headers["Content-Type"] == "application/merge-patch+json"
+    assert all(tool.config.high_impact for tool in tools.values())
+
+
+def test_schemas_keep_their_meaning(imported):
+    node = {"$ref": "#/components/schemas/Node"}
+    properties = {
+        "id": {"type": "integer", "readOnly": True},
+        "example": {"type": "string", "nullable": True},
+        "size": {"type": "number", "minimum": 0, "exclusiveMinimum": True},
+        "children": {"type": "array", "items": node},
+    }
+    schemas = {"Node": {"type": "object", "required": ["id", "size"], "properties": properties}}
+    tools, _ = imported({"/n": {"post": body(node)}}, components={"schemas": schemas})
+    errors = tools["post_n"].input.errors
+
+    assert errors({"size": 1, "example": None, "children": [{"size": 2, "children": [{"size": 3}]}]}) == []
+    assert all(map(errors, [{"size": 0}, {"size": 1, "id": 1}, {"size": 1, "children": [{"size": 0}]}]))
+
+
+@pytest.mark.parametrize(("version", "accepted"), [("3.0.3", True), ("3.1.0", False)])
+def test_what_stands_beside_a_reference_counts_only_in_3_1(imported, version, accepted):
+    schema = {"properties": {"a": {"$ref": "#/components/schemas/Text", "maxLength": 1}}}
+    tools, _ = imported(
+        {"/n": {"post": body(schema)}}, version=version, components={"schemas": {"Text": TEXT}}
+    )
+    assert (not tools["post_n"].input.errors({"a": "long"})) is accepted
+
+
+def test_a_write_is_paired_with_the_get_that_describes_its_resource(imported):
+    listing = {"responses": {"200": {"content": {"application/json": {"schema": {"type": "array"}}}}}}
+    tools, said = imported(
+        {
+            "/pets": {"get": listing, "post": {}},
+            "/pets/{id}": {"parameters": [ID], "get": {}, "delete": {}},
+            "/pets/{id}/sell": {"parameters": [ID], "post": {}},
+        }
+    )
+    for name in ("delete_pets_id", "post_pets_id_sell"):
+        assert tools[name].config.http.inspect.url.endswith("/v1/pets/{id}")
+    assert tools["post_pets"].binding == "arguments"
+    assert "post_pets: no GET describes what it changes" in said
+
+
+def test_what_cannot_be_converted_is_listed_with_its_reason(imported):
+    cookie = {"name": "session", "in": "cookie", "schema": TEXT}
+    tools, said = imported(
+        {
+            "/fine": {"get": {"parameters": [cookie]}},
+            "/upload": {"post": body({}, "multipart/form-data")},
+            "/cookie": {"get": {"parameters": [cookie | {"required": True}]}},
+            "/outside": {"post": body({"$ref": "other.yaml#/Pet"})},
+            "/pattern": {"post": body({"properties": {"a": {"pattern": "("}}})},
+            "/broken": {"get": {"parameters": [{"in": "query"}]}},
+            "/keyed": {"get": {"security": [{"key": []}]}},
+        },
+        components={"securitySchemes": {"key": {"type": "apiKey", "in": "query", "name": "key"}}},
+    )
+    assert list(tools) == ["get_fine"]
+    for reason in (
+        "get_fine: left out the optional parameter session",
+        "POST /upload: its multipart/form-data body",
+        "GET /cookie: the parameter session",
+        "POST /outside: it refers to other.yaml#/Pet, outside this file",
+        "POST /pattern: input: the pattern",
+        "GET /broken: it is not valid OpenAPI",
+        "GET /keyed: its credentials are not one header",
+    ):
+        assert reason in said
+
+
+def test_operations_are_chosen_by_name_path_or_tag(imported):
+    paths = {f"/{name}": {"get": {"operationId": name, "tags": [f"tag-{name}"]}} for name in "abcd"}
+    tools, _ = imported(
+        paths, "--operation", "a", "--operation", "GET /b*", "--tag", "tag-c", "--prefix", "x."
+    )
+    assert list(tools) == ["x.a", "x.b", "x.c"]
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "message"),
+    [
+        ("swagger: '2.0'", [], "Swagger 2.0"),
+        ("[1]", [], "not an OpenAPI 3 description"),
+        ("openapi: 3.1.0\npaths: {/a: {get: {}}}", [], "give --base-url"),
+        ("openapi: 3.1.0\npaths: {/a: {get: {}}}", ["--operation", "get_b"], "did you mean get_a?"),
+    ],
+)
+def test_an_unusable_description_writes_nothing(tmp_path, content, options, message):
+    (tmp_path / "api.yaml").write_text(content)
+    result = secondkey(
+        "tools", "import", "openapi", tmp_path / "api.yaml", "-o", tmp_path / "s.yaml", *options
+    )
+    assert result.exit_code == 1
+    assert message in result.stderr
+    assert not (tmp_path / "s.yaml").exists()
+
+
+def test_adding_to_a_file_keeps_its_comments_and_the_operators_edits(tmp_path):
+    path = tmp_path / "secondkey.yaml"
+    secondkey("init", tmp_path)
+    starter = path.read_text()
+    secondkey("tools", "import", "openapi", EXAMPLE / "openapi.yaml", "--operation", "get_*", "-o", path)
+    path.write_text(path.read_text().replace("Read a loan.", "My words."))
+    secondkey("tools", "import", "openapi", EXAMPLE / "openapi.yaml", "-o", path)
+
+    tools = load(path).catalog.config.tools
+    assert (set(tools), tools["get_loan"].description) == (
+        {"get_ticket", "get_loan", "change_loan"},
+        "My words.",
+    )
+    assert set(starter.splitlines()) <= set(path.read_text().splitlines())
+
+
+@pytest.mark.parametrize(
+    ("name", "content"), [("s.json", '{"version": 1}'), ("s.yaml", "version: 1\ntools: {}  # none\n")]
+)
+def test_it_adds_to_json_and_to_an_empty_section(tmp_path, name, content):
+    (tmp_path / name).write_text(content)
+    secondkey("tools", "import", "openapi", EXAMPLE / "openapi.yaml", "-o", tmp_path / name)
+    assert list(Document(tmp_path / name).value["tools"]) == ["get_loan", "change_loan"]
+
+
+def test_a_layout_that_cannot_be_added_to_is_left_alone(tmp_path):
+    (path := tmp_path / "s.yaml").write_text(content := "{version: 1, tools: {}}")
+    result = secondkey("tools", "import", "openapi", EXAMPLE / "openapi.yaml", "-o", path)
+    assert (result.exit_code, path.read_text()) == (1, content)
+
+
+@pytest.fixture
+def start():
+    """Starts one of the example's programs."""
+    started = []
+
+    def program(name, *arguments, **environment):
+        command = [sys.executable, EXAMPLE / name, *arguments]
+        started.append(
+            subprocess.Popen(command, env=os.environ | environment, stdout=subprocess.PIPE, text=True)
+        )
+        return started[-1].stdout
+
+    yield program
+    for process in started:
+        process.kill()
+        process.communicate()
+
+
+def test_the_example_runs_from_import_to_an_approved_change(cast, tmp_path, start):
+    service = start("service.py", "0", LIBRARY_TOKEN="library-token").readline().strip()
+    path = tmp_path / "secondkey.yaml"
+    secondkey("tools", "import", "openapi", EXAMPLE / "openapi.yaml", "--base-url", service, "-o", path)
+    set_secret(cast.tenant, "LIBRARY_TOKEN", "library-token", actor="cli")
+    assert secondkey("apply", path, "--tenant", cast.tenant).exit_code == 0
+
+    said = start("agent.py", SECONDKEY_KEY=cast.agent.bearer)
+    assert "2027-01-10" in said.readline()
+    call = {"id": said.readline().strip().rpartition("/")[2]}
+    approval = cast.reviewer.approval(call)
+    assert (approval["binding"], approval["preview"]["after"]) == ("atomic", {"due": "2027-02-01"})
+    cast.reviewer.approve(call, digest=approval["digest"])
+    assert said.readline() == 'change_loan succeeded: {"title":"Middlemarch","due":"2027-02-01"}\n'
