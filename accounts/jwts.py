@@ -69,8 +69,6 @@ def _principal(claims: dict[str, Any], key: AgentKey) -> dict[str, Any]:
         raise Forbidden(f"The JWT's {name!r} claim must name the principal, in 1 to 200 characters.")
     if name == "email" and claims.get("email_verified") in (False, "false"):
         raise Forbidden("The identity provider has not verified the JWT's email.")
-    if not key.agent.may_act_for(str(principal_id)):
-        raise Forbidden("This agent may not act for the principal that the JWT names.")
     attributes = {claim: claims[claim] for claim in key.terms["attribute_claims"] if claim in claims}
     for claim, value in attributes.items():
         if not all(map(_is_plain, value if isinstance(value, list) else [value])):

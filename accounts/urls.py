@@ -9,7 +9,7 @@ from django.urls import include, path
 
 from accounts import resource
 from accounts.signin import sso, views
-from accounts.signin.views import own_credentials
+from accounts.signin.views import factor_page
 
 signing_in = [
     path("login/", views.sign_in, name="account_login"),
@@ -30,16 +30,14 @@ signed_in = [
     path("confirm/passkey/", passkeys.reauthenticate_webauthn, name="mfa_reauthenticate_webauthn"),
     path("sessions/end/", views.end_other_sessions, name="account_end_sessions"),
     path("tokens/<slug:hint>/revoke/", views.revoke_token, name="account_revoke_token"),
-    path("password/", own_credentials(views.password), name="account_password"),
-    path("app/add/", own_credentials(totp.activate_totp), name="mfa_activate_totp"),
-    path("app/remove/", own_credentials(totp.deactivate_totp), name="mfa_deactivate_totp"),
-    path("passkeys/add/", own_credentials(passkeys.add_webauthn), name="mfa_add_webauthn"),
-    path("passkeys/<int:pk>/remove/", own_credentials(passkeys.remove_webauthn), name="mfa_remove_webauthn"),
-    path("codes/", own_credentials(codes.view_recovery_codes), name="mfa_view_recovery_codes"),
-    path("codes/new/", own_credentials(codes.generate_recovery_codes), name="mfa_generate_recovery_codes"),
-    path(
-        "codes/download/", own_credentials(codes.download_recovery_codes), name="mfa_download_recovery_codes"
-    ),
+    path("password/", views.password, name="account_password"),
+    path("app/add/", factor_page(totp.activate_totp), name="mfa_activate_totp"),
+    path("app/remove/", factor_page(totp.deactivate_totp), name="mfa_deactivate_totp"),
+    path("passkeys/add/", factor_page(passkeys.add_webauthn), name="mfa_add_webauthn"),
+    path("passkeys/<int:pk>/remove/", factor_page(passkeys.remove_webauthn), name="mfa_remove_webauthn"),
+    path("codes/", factor_page(codes.view_recovery_codes), name="mfa_view_recovery_codes"),
+    path("codes/new/", factor_page(codes.generate_recovery_codes), name="mfa_generate_recovery_codes"),
+    path("codes/download/", factor_page(codes.download_recovery_codes), name="mfa_download_recovery_codes"),
 ]
 
 urlpatterns = [

@@ -18,6 +18,12 @@ from accounts.signin.events import method_name, record_failure, record_sign_in
 from audit.errors import Forbidden
 
 
+def _refuse_if_deactivated(request: HttpRequest, user: User) -> None:
+    if not user.is_active:
+        record_failure(request, user, "deactivated")
+        raise Forbidden("Your account is deactivated. An admin can activate it again.")
+
+
 class AccountAdapter(DefaultAccountAdapter):  # type: ignore[misc]
     error_messages = DefaultAccountAdapter.error_messages | {
         "username_password_mismatch": "That name and password do not match.",
@@ -27,9 +33,7 @@ class AccountAdapter(DefaultAccountAdapter):  # type: ignore[misc]
     def pre_login(self, request: HttpRequest, user: User, **_: Any) -> None:
         """Every way of signing in passes here once its first step has succeeded."""
         method = get_authentication_records(request, user)[-1]["method"]
-        if not user.is_active:
-            record_failure(request, user, "deactivated")
-            raise Forbidden("Your account is deactivated. An admin can activate it again.")
+        _refuse_if_deactivated(request, user)
         # A link comes from an admin or the command line, and is the way in when the provider is down.
         only_provider = settings.SINGLE_SIGN_ON and settings.SINGLE_SIGN_ON.is_only_way
         if only_provider and method not in ("socialaccount", "link"):
@@ -37,6 +41,7 @@ class AccountAdapter(DefaultAccountAdapter):  # type: ignore[misc]
             raise Forbidden(f"Sign in with {settings.SINGLE_SIGN_ON.label}.")
 
     def login(self, request: HttpRequest, user: User) -> None:
+        _refuse_if_deactivated(request, user)  # again, since a second factor takes time
         steps = get_authentication_records(request, user)
         record_sign_in(request, user, list(dict.fromkeys(map(method_name, steps))))
         super().login(request, user)

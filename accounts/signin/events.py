@@ -4,22 +4,20 @@ from typing import Any
 
 from allauth.account.signals import authentication_step_completed
 from allauth.mfa import signals as mfa
+from allauth.mfa.models import Authenticator
 from django.db import transaction
+from django.db.models.signals import post_save
 from django.dispatch import receiver
 from django.http import HttpRequest
 from django.utils import timezone
 
+from accounts.actions.users import note_change
 from accounts.models import DEFAULT_TENANT, User
 from accounts.sessions import note_proof
 from audit.events import Kind
 from audit.log import record
 
 FACTORS = {"totp": "authenticator app", "webauthn": "passkey", "recovery_codes": "recovery codes"}
-_CHANGES = {
-    mfa.authenticator_added: "added",
-    mfa.authenticator_removed: "removed",
-    mfa.authenticator_reset: "replaced",
-}
 
 
 def method_name(step: dict[str, Any]) -> str:
@@ -60,7 +58,13 @@ def _wrong_code(request: HttpRequest, user: User, **_: Any) -> None:
     record_failure(request, user, "wrong code")
 
 
-@receiver(list(_CHANGES))
-def _factor_changed(signal: object, user: User, authenticator: Any, **_: Any) -> None:
-    change = f"{FACTORS[authenticator.type]} {_CHANGES[signal]}"
-    record(Kind.USER_CHANGED, user.tenant_id, user.actor, {"user": user.name, "change": change})
+# allauth's own signal for this comes after the commit.
+@receiver(post_save, sender=Authenticator)
+def _factor_saved(instance: Authenticator, created: bool, raw: bool, **_: Any) -> None:
+    if created and not raw:
+        note_change(instance.user, f"{FACTORS[instance.type]} added", actor=instance.user.actor)
+
+
+@receiver(mfa.authenticator_removed)
+def _factor_removed(user: User, authenticator: Authenticator, **_: Any) -> None:
+    note_change(user, f"{FACTORS[authenticator.type]} removed", actor=user.actor)

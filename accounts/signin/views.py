@@ -37,7 +37,7 @@ def user_of(request: HttpRequest) -> User:
 
 
 def own_credentials(view: View) -> View:
-    """For pages that change how a user signs in. The change and its event commit together."""
+    """For pages that change how a user signs in."""
 
     @login_required
     @wraps(view)
@@ -45,9 +45,19 @@ def own_credentials(view: View) -> View:
         # A password or passkey would outlive their removal at the provider.
         if sso.manages(user_of(request)):
             raise Forbidden("Your identity provider manages how you sign in.")
-        return (transaction.atomic(view) if request.method == "POST" else view)(request, **kwargs)
+        return view(request, **kwargs)
 
     return guarded
+
+
+def factor_page(view: View) -> View:
+    """One of allauth's pages, made to commit a change together with its event."""
+
+    @wraps(view)
+    def committing(request: HttpRequest, **kwargs: object) -> HttpResponse:
+        return (transaction.atomic(view) if request.method == "POST" else view)(request, **kwargs)
+
+    return own_credentials(committing)
 
 
 def sign_in(request: HttpRequest) -> HttpResponse:
@@ -100,6 +110,7 @@ def account(request: HttpRequest) -> HttpResponse:
     return render(request, "account/account.html", context)
 
 
+@own_credentials
 @form_page
 def password(request: HttpRequest) -> HttpResponse:
     """A recent sign-in stands in for the old password, so a link also serves someone who forgot it."""

@@ -25,16 +25,10 @@ def current_destinations(tenant: str) -> dict[Address, Channel | Webhook]:
     return destinations(current_catalog(tenant).config.notifications)
 
 
-def _post(tenant: str, address: Address, event: str, data: dict[str, Any], call_id: str = "") -> None:
+def _post(tenant: str, address: Address, event: str, data: dict[str, Any], **fields: Any) -> None:
     route, name = address
     Delivery.objects.create(
-        id=new_id("msg"),
-        tenant_id=tenant,
-        route=route,
-        destination=name,
-        event=event,
-        data=data,
-        call_id=call_id,
+        id=new_id("msg"), tenant_id=tenant, route=route, destination=name, event=event, data=data, **fields
     )
 
 
@@ -68,7 +62,7 @@ def tell(call: Call, event: str, **more: str) -> None:
     data = content.describe(call, approval, seats) | more
     for address, destination in listeners.items():
         if isinstance(destination, Webhook) or _is_for(destination, seats):
-            _post(call.tenant_id, address, event, data, call.id)
+            _post(call.tenant_id, address, event, data, call_id=call.id)
 
 
 def _listens(destination: Channel | Webhook, call: Call, event: str) -> bool:
@@ -90,12 +84,14 @@ def _is_for(channel: Channel, seats: list[Seat]) -> bool:
 def checkpoint_signed(tenant: str, checkpoint: dict[str, Any]) -> None:
     for (route, name), destination in current_destinations(tenant).items():
         if "checkpoint" in destination.events:
-            # A checkpoint covers all before it, so a receiver that is down is owed only the newest.
-            owed = Delivery.objects.filter(
-                due_at__isnull=False, tenant_id=tenant, route=route, destination=name
+            # A checkpoint covers all before it, so it takes an undelivered one's place, and its back-off.
+            waiting = Delivery.objects.filter(due_at__isnull=False, tenant_id=tenant, event="checkpoint")
+            owed = waiting.filter(route=route, destination=name)
+            back_off = owed.exclude(error="").values("attempts", "error", "due_at").first() or {}
+            owed.delete()
+            _post(
+                tenant, (route, name), "checkpoint", {"tenant": tenant, "checkpoint": checkpoint}, **back_off
             )
-            owed.filter(event="checkpoint").delete()
-            _post(tenant, (route, name), "checkpoint", {"tenant": tenant, "checkpoint": checkpoint})
 
 
 def send_test(tenant: str, address: Address, *, user: str) -> None:

@@ -59,7 +59,7 @@ class AgentForm(forms.Form):
     roles = Items(help_text="Rules match on these. Put commas between them.")
     acts_for = Lines(
         label="May act for",
-        help_text="Principals' ids or patterns, such as customer-*, one a line. With none, it can name nobody.",
+        help_text="Principals or patterns, such as customer-*, one a line. With none, it can name nobody.",
     )
 
 

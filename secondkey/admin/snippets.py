@@ -44,7 +44,7 @@ def snippets(key: str | None) -> list[Snippet]:
         ),
         Snippet(
             "Claude Desktop, and other clients that start a command",
-            "Put this in the client's configuration. Give the full path of secondkey if it is not on the client's PATH.",
+            "Put this in the client's configuration. If it cannot find secondkey, give the full path.",
             _json("mcpServers", bridge),
         ),
         Snippet(

@@ -1,0 +1,95 @@
+import base64
+import re
+import time
+
+import pytest
+from cryptography.hazmat.primitives.hashes import SHA1
+from cryptography.hazmat.primitives.twofactor.totp import TOTP
+
+from accounts import actions
+from accounts.links import sign_in_link
+from tests.support.accounts import events, is_signed_in, sign_in, text_of, visitor
+
+CODE_PAGE = "/accounts/login/code/"
+
+
+def code(secret, later=0):
+    return TOTP(base64.b32decode(secret), 6, SHA1(), 30).generate(time.time() + later).decode()
+
+
+@pytest.fixture
+def secret(ada):
+    """Ada has added an authenticator app that holds this."""
+    sign_in(client := visitor(), ada.username)
+    shown = re.search(r'value="([A-Z2-7]{32})"', text_of(client.get("/accounts/app/add/")))[1]
+    assert client.post("/accounts/app/add/", {"code": code(shown)}).status_code == 302
+    return shown
+
+
+def halfway(user):
+    assert sign_in(client := visitor(), user.username).url == CODE_PAGE
+    assert not is_signed_in(client)
+    return client
+
+
+def test_adding_an_app_is_recorded_and_its_secret_is_encrypted(tenant, ada, secret):
+    assert "authenticator app added" in [each["change"] for each in events(tenant, "user.changed")]
+    assert secret not in str(list(ada.authenticator_set.values()))
+
+
+def test_a_code_completes_one_sign_in(tenant, ada, secret):
+    first, second, used = halfway(ada), halfway(ada), code(secret, later=30)
+    first.post(CODE_PAGE, {"code": used})
+    second.post(CODE_PAGE, {"code": used})
+    assert (is_signed_in(first), is_signed_in(second)) == (True, False)
+    assert events(tenant, "user.signed_in")[-1]["methods"] == ["password", "authenticator app"]
+    assert events(tenant, "user.sign_in_failed")[-1]["reason"] == "wrong code"
+
+
+def test_codes_cannot_be_guessed_at_length(ada, secret):
+    client = halfway(ada)
+    for _ in range(5):
+        client.post(CODE_PAGE, {"code": "wrong"})
+    assert "Too many" in text_of(halfway(ada).post(CODE_PAGE, {"code": code(secret, later=30)}))
+
+
+def test_a_link_does_not_skip_the_code(ada, secret):
+    assert (client := visitor()).post(sign_in_link(ada)).url == CODE_PAGE
+    assert not is_signed_in(client)
+
+
+def test_a_user_deactivated_halfway_does_not_get_in(ada, secret):
+    client = halfway(ada)
+    actions.change_user(ada, actor="cli", is_active=False)
+    client.post(CODE_PAGE, {"code": code(secret, later=30)})
+    actions.change_user(ada, actor="cli", is_active=True)
+    assert not is_signed_in(client)
+
+
+def test_a_recovery_code_stands_in_once(ada, secret):
+    spare = ada.authenticator_set.get(type="recovery_codes").wrap().get_unused_codes()[0]
+    clients = [halfway(ada), halfway(ada)]
+    for client in clients:
+        client.post(CODE_PAGE, {"code": spare})
+    assert list(map(is_signed_in, clients)) == [True, False]
+
+
+@pytest.mark.parametrize("path", ["app/remove/", "codes/", "codes/new/", "codes/download/", "passkeys/add/"])
+def test_an_old_session_must_confirm_before_touching_a_factor(ada, secret, path):
+    client = visitor(ada)
+    for method in (client.get, client.post):
+        assert method(f"/accounts/{path}").url.startswith("/accounts/confirm/")
+    assert ada.authenticator_set.count() == 2
+
+
+def test_removing_the_app_after_confirming_is_recorded(tenant, ada, secret):
+    client = visitor(ada)
+    client.post("/accounts/confirm/code/", {"code": code(secret, later=30)})
+    client.post("/accounts/app/remove/")
+    assert not ada.authenticator_set.exists()
+    assert "authenticator app removed" in [each["change"] for each in events(tenant, "user.changed")]
+
+
+def test_an_admin_can_remove_lost_factors(ada, secret):
+    actions.remove_second_factors(ada, actor="cli")
+    assert sign_in(visitor(), ada.username).url == "/"
