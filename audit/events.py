@@ -53,6 +53,10 @@ class Kind(StrEnum):
 
     # catalog, number, changes
     CATALOG_APPLIED = "catalog.applied"
+    # tool, server, pin, diff: an MCP server changed a pinned description or schema
+    TOOL_QUARANTINED = "tool.quarantined"
+    # tool, server, pin: the server matches its pin again, and an operator has confirmed it
+    TOOL_RELEASED = "tool.released"
     # draft (its hash), since
     POLICY_REPLAYED = "policy.replayed"
     # scope (agent, tool or writes), target, reason

@@ -57,7 +57,7 @@ def select(condition: str, values: Sequence[Any]) -> list[Row]:
     """`condition` is SQL from this package; everything else goes in `values`."""
     with connection.cursor() as cursor:
         cursor.execute(_SELECT + condition, values)
-        return [Row(*row[:4], leaf_time(row[4]), *row[5:]) for row in cursor.fetchall()]
+        return [Row._make((*row[:4], leaf_time(row[4]), *row[5:])) for row in cursor.fetchall()]
 
 
 def between(tenant: str, start: int, end: int) -> list[Row]:

@@ -96,7 +96,7 @@ def write_history(total):
     from audit.proof import formats, merkle, sealing
     from audit.search import indexing
 
-    chance, tree, samples = random.Random(1), merkle.Tree(), {}
+    chance, tree, samples = random.Random(1), merkle.Tree(), {"digest": "0" * 64}
     began, step = datetime.now(UTC) - timedelta(days=365), timedelta(days=365) / total
     for first in range(0, total, BATCH):
         calls, nodes = [], []
@@ -113,8 +113,8 @@ def write_history(total):
                 header = (position + 1, position, TENANT, kind, at, actor, call_id)
                 calls[-1].append(rows.Row(*header, text, salt, hashed, mac_of(leaf, position), None))
                 nodes += tree.append(merkle.leaf_hash(leaf), report_from=Node.LOWEST)
-                if kind == "call.held":
-                    samples.setdefault("digest", payload["digest"])
+                if kind == "call.held" and number < total / 2:
+                    samples["digest"] = payload["digest"]
         stored = [(*row[1:4], rows.stored_time(row.at), *row[5:]) for events in calls for row in events]
         with sealing.locked(TENANT) as head:
             rows.insert("audit_event", rows.Row._fields[1:], stored)

@@ -6,6 +6,8 @@ from functools import lru_cache
 from itertools import groupby
 from typing import Any
 
+from django.db.models import Q
+
 from audit import rows
 from audit.events import Kind
 from audit.log import mac_of
@@ -148,13 +150,15 @@ class _Walk:
                 )
 
     def _check_nodes(self, nodes: list[merkle.Subtree]) -> None:
+        if not nodes:
+            return
+        places = Q()
         for height, group in groupby(sorted(nodes), lambda node: node.height):
-            due = {node.number: node.hash.hex() for node in group}
-            stored = Node.objects.filter(
-                tenant=self.tenant, height=height, number__range=(min(due), max(due))
-            )
-            has = dict(stored.values_list("number", "hash"))
-            for number in (number for number in due if has.get(number) != due[number]):
+            numbers = [node.number for node in group]
+            places |= Q(tenant=self.tenant, height=height, number__range=(numbers[0], numbers[-1]))
+        stored = set(Node.objects.filter(places).values_list("height", "number", "hash"))
+        for height, number, hashed in nodes:
+            if (height, number, hashed.hex()) not in stored:
                 first, last = number << height, ((number + 1) << height) - 1
                 raise Unproven(f"The stored tree disagrees with the events at positions {first} to {last}.")
 
