@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 
 from accounts.identity import single_sign_on
 from secondkey import environment, keyfile
+from secondkey.telemetry import logs
 
 # A wheel carries templates/ and static/ inside this package; a checkout has them beside it.
 _package = Path(__file__).resolve().parent
@@ -145,16 +146,4 @@ CHANNEL_LAYERS = {
     )
 }
 
-LOGGING = {
-    "version": 1,
-    "disable_existing_loggers": False,
-    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s %(message)s"}},
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
-    "root": {"handlers": ["stderr"], "level": os.environ.get("SECONDKEY_LOG_LEVEL", "WARNING").upper()},
-    "loggers": {
-        "django.request": {"level": "ERROR"},
-        # These would log whole addresses, and a notification's address is a secret.
-        "apprise": {"propagate": False},
-        **{name: {"level": "ERROR"} for name in ("httpx2", "httpcore2", "urllib3")},
-    },
-}
+LOGGING = logs.configuration()

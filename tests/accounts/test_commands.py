@@ -61,7 +61,8 @@ def test_a_user_added_with_a_password_can_sign_in(run, tenant):
 
 def test_a_token_votes_only_when_asked_to(run, ada):
     assert not user_token(run("user", "token", "ada").removesuffix("\n")).can_vote
-    assert user_token(token := run("user", "token", "ada", "--can-vote").removesuffix("\n")).can_vote
+    token = run("user", "token", "ada", "--can-vote").removesuffix("\n")
+    assert user_token(token).can_vote
     run("user", "revoke", "ada", token[:12])
     assert [each["state"] for each in json.loads(run("user", "tokens", "ada", "--json"))] == [
         "active",

@@ -27,7 +27,8 @@ def secret(ada):
 
 
 def halfway(user):
-    assert sign_in(client := visitor(), user.username).url == CODE_PAGE
+    client = visitor()
+    assert sign_in(client, user.username).url == CODE_PAGE
     assert not is_signed_in(client)
     return client
 

@@ -97,7 +97,8 @@ def test_an_agent_is_changed_rotated_and_revoked(tenant, client):
     new = KEY.search(submit(client, at("issue_key", agent.id), rotate=""))[0]
     assert (agent_key(new).agent.roles, agent_key(new).agent.acts_for) == (["ops"], [])
     assert agent_key(old).expires_at is not None
-    assert client.get(revoke := at("revoke_key", agent_key(old).id)).status_code == 405
+    revoke = at("revoke_key", agent_key(old).id)
+    assert client.get(revoke).status_code == 405
     submit(client, revoke)
     assert agent_key(old) is None
 
