@@ -1,12 +1,12 @@
 """What the application, never the model, says about a call: who is calling, for whom, and in which run."""
 
 import re
-import secrets
 from dataclasses import dataclass
 from typing import Any
 
 from accounts.models import Agent, AgentKey
 from audit.errors import Forbidden
+from dispatch import tracing
 from dispatch.catalog import Catalog
 
 _TRACEPARENT = re.compile(r"00-(?!0{32})[0-9a-f]{32}-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2}")
@@ -50,7 +50,7 @@ def address(
     toolset: str = "",
 ) -> Envelope:
     if not _TRACEPARENT.fullmatch(traceparent):
-        traceparent = f"00-{secrets.token_hex(16)}-{secrets.token_hex(8)}-01"
+        traceparent = tracing.make_up()
     return Envelope(caller, run, _principal(caller.key, on_behalf_of), traceparent, toolset)
 
 

@@ -333,3 +333,18 @@ class Worker(models.Model):
 
     name = models.CharField(primary_key=True, max_length=40)
     seen_at = models.DateTimeField()
+
+
+class Quarantine(models.Model):
+    """An MCP tool whose server no longer describes it as it was pinned."""
+
+    tenant = models.ForeignKey(Tenant, models.PROTECT, db_index=False)
+    tool = models.CharField(max_length=200)
+    pin = models.CharField(max_length=64)  # a hash of the definition that it departed from
+    diff = models.TextField()
+    found_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["tenant", "tool", "pin"], name="one_quarantine_for_each_pin")
+        ]

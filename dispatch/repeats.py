@@ -21,7 +21,7 @@ def earlier_calls(run: Run, fingerprint: str, *, collect: bool) -> list[Call]:
     relevant |= Q(status=Status.REJECTED, round__gt=0, changed_at__gt=timezone.now() - REJECTION_MEMORY)
     if collect:
         relevant |= Q(undelivered=True)
-    return list(Call.objects.filter(relevant, run=run, fingerprint=fingerprint).order_by("-id"))
+    return list(run.call_set.filter(relevant, fingerprint=fingerprint).order_by("-id"))
 
 
 def call_to_join(earlier: list[Call], *, keyed: bool, collect: bool, apart_from: list[str]) -> Call | None:

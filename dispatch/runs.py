@@ -4,6 +4,7 @@ from datetime import timedelta
 from typing import Any
 
 from django.db import IntegrityError, transaction
+from django.db.models import Q
 from django.utils import timezone
 
 from accounts.models import Agent
@@ -14,7 +15,7 @@ from audit.log import record
 from dispatch.catalog import Catalog
 from dispatch.envelope import Caller
 from dispatch.meters import scaled
-from dispatch.models import OPEN, Run, new_id
+from dispatch.models import OPEN, Run, Status, new_id
 from dispatch.values.redaction import Redactor
 
 DEFAULT_RUN_IDLE = timedelta(minutes=30)
@@ -74,11 +75,21 @@ def _default_run(agent: Agent, principal_id: str) -> Run:
     key = keyed_hash("default run", principal_id)
     run = _locked(agent, default_for=key)
     is_over = run.cancelled_at or run.active_at < timezone.now() - DEFAULT_RUN_IDLE
-    if is_over and not run.call_set.filter(status__in=OPEN).exists():
+    if is_over and not _has_loose_ends(run):
         Run.objects.filter(id=run.id).update(default_for="")
         # The conversation may have gone on, so what it has seen still counts.
         return _locked(agent, {"labels": run.labels}, default_for=key)
     return run
+
+
+def _has_loose_ends(run: Run) -> bool:
+    """Calls that are still open, or that a repeat could still join."""
+    loose = Q(status__in=OPEN)
+    if not run.cancelled_at:
+        loose |= (Q(undelivered=True) | Q(status=Status.UNKNOWN)) & Q(
+            changed_at__gt=timezone.now() - timedelta(days=1)
+        )
+    return run.call_set.filter(loose).exists()
 
 
 def _locked(agent: Agent, carried: dict[str, Any] | None = None, **which: str) -> Run:

@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from accounts.secrets import read_secret
+from dispatch import tracing
 from dispatch.catalog import Catalog, Tool, catalog_by_id, content_hash
 from dispatch.digest import preview_of
 from dispatch.facts import variables_of
@@ -65,7 +66,7 @@ class Work:
             call.tenant_id,
             call.id,
             call.run_id,
-            call.traceparent,
+            tracing.onward(call),
             self.variables,
             self._secret,
             expects_state,

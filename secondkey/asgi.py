@@ -16,7 +16,7 @@ Scope = dict[str, Any]
 Receive = Callable[[], Awaitable[Mapping[str, Any]]]
 Send = Callable[[Mapping[str, Any]], Awaitable[None]]
 
-AGENT_PATHS = ("/api/v1/calls", "/api/v1/turns", "/api/v1/tools", "/api/v1/runs", "/healthz")
+AGENT_PATHS = ("/api/v1/calls", "/api/v1/turns", "/api/v1/tools", "/api/v1/runs", "/healthz", "/metrics")
 
 
 class AgentHandler(ASGIHandler):
@@ -41,11 +41,18 @@ async def application(scope: Scope, receive: Receive, send: Send) -> None:
 
         await sockets(scope, receive, send)
     else:
-        handler = agents if scope["path"].startswith(AGENT_PATHS) else pages
         try:
-            await handler(scope, _bounded(scope, receive), send)
+            await _handler_for(scope["path"])(scope, _bounded(scope, receive), send)
         except TooLarge as refusal:
             await agents.send_response(refuse(None, refusal), send)
+
+
+def _handler_for(path: str) -> Callable[[Scope, Receive, Send], Awaitable[None]]:
+    if path in ("/mcp", "/mcp/"):
+        from dispatch.mcp import application as mcp  # the SDK is slow to import
+
+        return mcp
+    return agents if path.startswith(AGENT_PATHS) else pages
 
 
 def _bounded(scope: Scope, receive: Receive) -> Receive:

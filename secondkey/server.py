@@ -8,6 +8,7 @@ import uvicorn
 from django.conf import settings
 
 from dispatch import inline, waiting
+from secondkey import telemetry
 from secondkey.asgi import application
 from secondkey.worker import Worker
 
@@ -43,3 +44,4 @@ class Server(uvicorn.Server):
         await asyncio.to_thread(inline.drain)
         if self._worker:
             await asyncio.to_thread(self._worker.stop)
+        await asyncio.to_thread(telemetry.flush)

@@ -19,6 +19,9 @@ def set_up_django() -> None:
     os.environ["DJANGO_SETTINGS_MODULE"] = "secondkey.settings"
     django.setup()
     import secondkey.celery  # noqa: F401 - makes it the default Celery app
+    from secondkey import telemetry
+
+    telemetry.start()
 
 
 @cache

@@ -1,4 +1,4 @@
-"""Run by `Instance.guard`: applies a file, and prints an agent's key and the token of a user with every role."""
+"""Run by `Instance.guard`: applies a file, and prints an agent's key and an all-roles user's token."""
 
 import sys
 
