@@ -1,0 +1,1 @@
+"""What history says about agents, tools and rules."""

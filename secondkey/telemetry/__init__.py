@@ -1,0 +1,55 @@
+"""Spans, metrics and logs. None holds a secret or a payload, and what is off is not even imported."""
+
+import logging
+import os
+from collections.abc import Callable
+from functools import cache
+
+from django.core.exceptions import ImproperlyConfigured
+
+from secondkey.telemetry import logs
+
+EXPORTERS = ("otlp", "console", "none")
+
+
+@cache
+def start() -> Callable[[], object]:
+    """Turn on what the environment asks for. Returns a function that sends the spans not yet sent."""
+    logs.catch_strays()
+    if logging.getLogger(logs.CALLS).isEnabledFor(logging.INFO):
+        from secondkey.telemetry import calls
+
+        calls.log_endings()
+    if (exporter := span_exporter()) == "none":
+        return lambda: None
+    from secondkey.telemetry import spans
+
+    return spans.start(exporter).flush
+
+
+def flush() -> None:
+    """For a process that is about to end by a signal, which skips the SDK's own handler."""
+    start()()
+
+
+def span_exporter() -> str:
+    """The specification's default is `otlp`. Here it is that only once an endpoint is named."""
+    if _variable("OTEL_SDK_DISABLED") == "true":
+        return "none"
+    endpoint = _variable("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "OTEL_EXPORTER_OTLP_ENDPOINT")
+    exporter = _variable("OTEL_TRACES_EXPORTER") or ("otlp" if endpoint else "none")
+    if exporter not in EXPORTERS:
+        raise ImproperlyConfigured(
+            f"OTEL_TRACES_EXPORTER must be one of {', '.join(EXPORTERS)}, not {exporter!r}."
+        )
+    protocol = _variable("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL", "OTEL_EXPORTER_OTLP_PROTOCOL")
+    if exporter == "otlp" and protocol not in ("", "http/protobuf"):
+        raise ImproperlyConfigured(
+            f"OTEL_EXPORTER_OTLP_PROTOCOL must be http/protobuf (a collector's port 4318), not {protocol!r}."
+        )
+    return exporter
+
+
+def _variable(*names: str) -> str:
+    """The first that is set."""
+    return next(filter(None, (os.environ.get(name, "").strip().lower() for name in names)), "")

@@ -1,0 +1,1 @@
+"""Trying policy against cases and history, and scoring agents' runs."""

@@ -1,0 +1,1 @@
+"""`secondkey eval`: scoring recorded runs, layer by layer."""
