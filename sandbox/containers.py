@@ -3,6 +3,7 @@
 import json
 import socket
 import time
+from datetime import datetime
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -35,12 +36,12 @@ class Container(Box):
         while True:
             events = self._events()
             out_of_memory = "oom" in events
+            if not ended:
+                return Remains(None, out_of_memory)
             if "kill" in events and not out_of_memory:
                 raise Unavailable("The engine stopped the container.")
             if "die" in events:
                 return Remains(int(events["die"].get("exitCode", 0)), out_of_memory)
-            if out_of_memory or not ended:
-                return Remains(None, out_of_memory)
             if time.monotonic() > deadline:
                 raise Unavailable("The connection to the container was lost.")
             time.sleep(0.03)
@@ -49,8 +50,8 @@ class Container(Box):
         api = self.engine.api
         with engine_errors():
             # The SDK's own call for this has no timeout. The engine's clock may differ from ours.
-            filters = f'{{"container": ["{self.name}"]}}'
-            query = {"since": "1", "until": self.engine.info(fresh=True)["SystemTime"], "filters": filters}
+            now = datetime.fromisoformat(self.engine.info(fresh=True)["SystemTime"]).timestamp()
+            query = {"since": "1", "until": f"{now:.6f}", "filters": json.dumps({"container": [self.name]})}
             answer = api.get(f"{api.base_url}/v{api.api_version}/events", params=query, timeout=api.timeout)
             answer.raise_for_status()
             events = [json.loads(line) for line in answer.text.splitlines()]

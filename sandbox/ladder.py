@@ -18,7 +18,7 @@ class Ladder:
         }
 
     def rung_for(self, profile: Profile) -> Rung:
-        """The least rung that is set up, or the preferred one. If it then fails to start, no other is tried."""
+        """The preferred rung, or the least that is set up. If it then fails to start, no other is tried."""
         least = LADDER.index(profile.isolation)
         preferred = max(least, LADDER.index(profile.prefer or profile.isolation))
         reasons: dict[str, Unavailable] = {}

@@ -59,8 +59,8 @@ class LocalBox(Box):
 
     def remains(self, *, ended: bool) -> Remains:
         with suppress(subprocess.TimeoutExpired):
-            self.process.wait(1 if ended else 0)
-        return Remains(self.process.returncode)
+            return Remains(self.process.wait(1) if ended else None)
+        return Remains()
 
     def destroy(self) -> None:
         self.channel.release()

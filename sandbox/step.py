@@ -108,10 +108,8 @@ class Step:
             self.door.abort()
             self.tunnels.close()
         if reply.outcome not in OUTCOMES:
-            try:
-                reply = self._explain(reply)
-            finally:
-                box.channel.close()
+            box.channel.close()
+            return self._explain(reply)
         return reply
 
     def _listen(self) -> Reply:

@@ -35,6 +35,7 @@ def _absolute(text: str) -> str:
 Host = Annotated[str, AfterValidator(_host)]
 AbsolutePath = Annotated[str, AfterValidator(_absolute)]
 VariableName = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
+VariableValue = Annotated[str, Field(pattern=r"^[^\x00]*$")]
 
 
 class SecretReference(Section):
@@ -63,9 +64,9 @@ class SandboxConfig(Section):
     transfer: Bytes = 64 * MB
 
     egress: list[Host] = []
-    credentials: list[str] | None = None  # by default, each one that is for a host under `egress`
+    credentials: list[str] | None = None  # by default, those for hosts that `egress` names
     tunnels: list[Host] = []
-    env: dict[VariableName, str | SecretReference] = {}
+    env: dict[VariableName, VariableValue | SecretReference] = {}
     mounts: list[MountConfig] = []
     inspect_egress: Literal["read", "any"] = "read"
 

@@ -118,7 +118,14 @@ class SandboxSession(Session):
         kind, sandbox = self.kind, self.kind.sandbox
         read_only = inspecting and sandbox.inspect_egress == "read"
         only_reads = read_only or (kind.runs_untrusted_code and kind.tool.effect == "read")
-        door = Door(sandbox.egress, self._credentials, read_only=only_reads, max_bytes=sandbox.output)
+        door = Door(
+            sandbox.egress,
+            self._credentials,
+            read_only=only_reads,
+            max_bytes=sandbox.output,
+            owner=self.invocation.tenant,
+            traceparent=self.invocation.traceparent,
+        )
         step = Step(self._loan.box, kind.limits, door, Door(sandbox.tunnels, read_only=read_only))
         reply = step.take(request, payload)
         self._record(reply, step, "inspect" if inspecting else "run")
@@ -140,7 +147,10 @@ class SandboxSession(Session):
             credentials := credentials_for(kind.credentials, kind.bundle, self.invocation), Failure
         ):
             return credentials
-        self._credentials = credentials
+        self._credentials = [
+            replace(each, hosts=entry.hosts)
+            for each, entry in zip(credentials, kind.credentials.values(), strict=True)
+        ]
         environment = {}
         for name, value in kind.sandbox.env.items():
             if not isinstance(value, SecretReference):
@@ -169,7 +179,7 @@ class SandboxSession(Session):
                 raise Unavailable(f"The sandbox could not be set up ({reply.outcome}). {_said(reply)}")
         self.trace.pop("sandbox_error", None)
         self.trace.update(isolation=loan.box.isolation, image=loan.box.image, start=loan.start)
-        self.trace.update(queue_ms=round(loan.queue_ms, 2), start_ms=round(loan.start_ms, 2))
+        self.trace.update(sandbox_queue_ms=round(loan.queue_ms, 2), start_ms=round(loan.start_ms, 2))
         return loan
 
     def _record(self, reply: Reply, step: Step, phase: str) -> None:

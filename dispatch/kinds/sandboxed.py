@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from itertools import combinations
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from django.conf import settings
 
@@ -17,6 +17,9 @@ from sandbox.egress import HostPattern
 from sandbox.profile import Mount, Profile
 from sandbox.step import Limits
 
+if TYPE_CHECKING:
+    from dispatch.catalog import Catalog
+
 NEED_A_CONTAINER = ("image", "requirements", "cpus")
 NEED_ISOLATION = ("pids", "disk", "mounts", "tunnels")
 RESERVED_TARGETS = ("/proc", "/sys", "/dev", "/.secondkey")
@@ -24,6 +27,15 @@ RESERVED_TARGETS = ("/proc", "/sys", "/dev", "/.secondkey")
 
 def _overlap(first: list[str], second: list[str]) -> bool:
     return any(HostPattern.parse(one).overlaps(HostPattern.parse(other)) for one in first for other in second)
+
+
+def _named_in(egress: list[str], hosts: list[str]) -> list[str]:
+    """A wider wildcard does not count, or a tool that fetches any URL would hold every credential."""
+    return [
+        host
+        for host in hosts
+        if any(HostPattern.parse(host).includes(HostPattern.parse(each)) for each in egress)
+    ]
 
 
 class SandboxedKind(Kind):
@@ -63,7 +75,17 @@ class SandboxedKind(Kind):
         known, named = self.bundle.config.credentials, self.sandbox.credentials
         if named is not None or self.runs_untrusted_code:
             return {name: known[name] for name in named or () if name in known}
-        return {name: entry for name, entry in known.items() if _overlap(entry.hosts, self.sandbox.egress)}
+        hosts = {name: _named_in(self.sandbox.egress, entry.hosts) for name, entry in known.items()}
+        return {
+            name: entry.model_copy(update={"hosts": hosts[name]})
+            for name, entry in known.items()
+            if hosts[name]
+        }
+
+    @property
+    def secrets(self) -> list[str]:
+        """Those that the sandbox itself is given."""
+        return [value.secret for value in self.sandbox.env.values() if isinstance(value, SecretReference)]
 
     def files(self) -> dict[str, Any]:
         """The `files` to put in the sandbox, and the `entry` among them."""
@@ -82,8 +104,8 @@ class SandboxedKind(Kind):
             yield "runs with no isolation: it has the worker's files and network"
         if sandbox.tunnels:
             yield f"can open connections that are not examined to {', '.join(sandbox.tunnels)}"
-        if secrets := [value.secret for value in sandbox.env.values() if isinstance(value, SecretReference)]:
-            yield f"can read the secret {', '.join(secrets)}"
+        if self.secrets:
+            yield f"can read the secret {', '.join(self.secrets)}"
         for mount in sandbox.mounts:
             yield f"can {'read and change' if mount.writable else 'read'} {mount.source} on the host"
         if sandbox.inspect_egress == "any" and self.inspects:
@@ -111,7 +133,7 @@ class SandboxedKind(Kind):
         for (one, first), (other, second) in combinations(self.credentials.items(), 2):
             same_header = first.secret and second.secret and first.header.lower() == second.header.lower()
             if same_header and _overlap(first.hosts, second.hosts):
-                yield f"sandbox.credentials: {one!r} and {other!r} set one header for one host; list the one to use"
+                yield f"sandbox.credentials: {one!r} and {other!r} set the same header; list one"
 
     def _mount_problems(self) -> Iterator[str]:
         for mount in self.sandbox.mounts:
@@ -122,3 +144,11 @@ class SandboxedKind(Kind):
                 yield f"sandbox.mounts: {mount.source} would expose a socket; use `tunnels` instead"
             if mount.target == "/tmp" or any(map(Path(mount.target).is_relative_to, RESERVED_TARGETS)):
                 yield f"sandbox.mounts: the sandbox needs {mount.target} for itself"
+
+
+def tools_by_profile(catalog: "Catalog") -> dict[Profile, list[str]]:
+    profiles: dict[Profile, list[str]] = {}
+    for name, tool in catalog.tools.items():
+        if isinstance(tool.kind, SandboxedKind):
+            profiles.setdefault(tool.kind.profile, []).append(name)
+    return profiles

@@ -28,6 +28,7 @@ class Route:
 
     destination: Destination
     tls: ssl.SSLContext | None
+    owner: str
 
 
 def remaining(deadline: float) -> float:

@@ -1,35 +1,38 @@
 """Checks each request and redirect, adds credentials, and logs what went out."""
 
-import re
 import socket
 import threading
 import time
 import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
+from dataclasses import replace
 from typing import Any
 
 import httpcore2
 import httpx2
 
-from sandbox.egress.connections import Connection, Route, connect, idle_connections, tls_context
+from sandbox.egress.connections import Connection, connect, idle_connections
 from sandbox.egress.errors import Denied, EgressError, Interrupted, TimedOut, Unreachable
-from sandbox.egress.hosts import Destination, HostPattern, admit
+from sandbox.egress.hosts import HostPattern, admit
 from sandbox.egress.messages import Credential, Request, Response
+from sandbox.egress.requests import (
+    CONTROL,
+    METHODS,
+    SAFE_METHODS,
+    header_lines,
+    is_for,
+    overrides_method,
+    parsed,
+    port_of,
+    route_to,
+)
 from sandbox.egress.scrubbing import Scrubber
 
 DEFAULT_MAX_BYTES = 8 * 1024 * 1024
 MAX_REDIRECTS = 5
 MAX_REQUESTS = 1000
-SAFE_METHODS = ("GET", "HEAD")
-METHODS = (*SAFE_METHODS, "POST", "PUT", "PATCH", "DELETE", "OPTIONS")
 REDIRECTS = (301, 302, 303, 307, 308)
-# These decide where a request goes, where it ends and whether its answer can be scrubbed.
-OWN_HEADERS = {"host", "content-length", "transfer-encoding", "connection", "keep-alive", "upgrade", "te"}
-OWN_HEADERS |= {"trailer", "expect", "accept-encoding", "proxy-authorization", "proxy-connection"}
-METHOD_OVERRIDES = {"x-http-method-override", "x-http-method", "x-method-override"}
-_HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
-_CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f\ud800-\udfff]")
 
 
 class Door:
@@ -42,11 +45,16 @@ class Door:
         *,
         read_only: bool = False,
         max_bytes: int = DEFAULT_MAX_BYTES,
+        owner: str = "",
+        traceparent: str = "",
     ) -> None:
+        """Connections are reused only between doors with the same `owner`."""
         self.read_only = read_only
         self.max_bytes = max_bytes
         self.log: list[dict[str, Any]] = []
         self.sent_write = False
+        self._owner = owner
+        self._default_headers = {"traceparent": traceparent} if traceparent else {}
         self._open_writes = 0
         self._allow = [HostPattern.parse(text) for text in allow]
         self._credentials = list(credentials)
@@ -63,15 +71,19 @@ class Door:
     def send(self, request: Request, *, timeout: float) -> Response:
         """Follows the redirects of GET and HEAD. Any other request is sent once, to one place."""
         deadline = time.monotonic() + timeout
-        method, url, headers = request.method.upper(), _parsed(request.url), dict(request.headers)
+        method, url, headers = (
+            request.method.upper(),
+            parsed(request.url),
+            {**self._default_headers, **request.headers},
+        )
         for _ in range(MAX_REDIRECTS + 1):
-            with self._logged(method, url.raw_host.decode(), _port(url), url.path) as entry:
-                response = self._exchange(method, url, headers, request.body, deadline)
+            with self._logged(method, url.raw_host.decode(), port_of(url), url.path) as entry:
+                response = self._exchange(replace(request, method=method, headers=headers), url, deadline)
                 entry.update(status=response.status, sent=len(request.body), received=len(response.body))
             location = response.headers.get("location")
             if method not in SAFE_METHODS or response.status not in REDIRECTS or not location:
                 return response
-            previous, url = url, _parsed(location, base=url)
+            previous, url = url, parsed(location, base=url)
             if (url.scheme, url.netloc) != (previous.scheme, previous.netloc):
                 headers = {name: value for name, value in headers.items() if name.lower() == "accept"}
             if (previous.scheme, url.scheme) == ("https", "http"):
@@ -121,16 +133,15 @@ class Door:
         finally:
             entry["ms"] = round((time.monotonic() - started) * 1000, 1)
 
-    def _exchange(
-        self, method: str, url: httpx2.URL, headers: dict[str, str], body: bytes, deadline: float
-    ) -> Response:
-        destination = admit(self._allow, url.raw_host.decode(), _port(url))
+    def _exchange(self, request: Request, url: httpx2.URL, deadline: float) -> Response:
+        method, headers, body = request.method, dict(request.headers), request.body
+        destination = admit(self._allow, url.raw_host.decode(), port_of(url))
         self._check(method, url, headers, body)
-        credentials = [each for each in self._credentials if _is_for(each, destination)]
-        route = _route(url, destination, credentials)
-        lines = _header_lines(method, url, headers, body, credentials)
-        # A kept connection may be closing as it is used. A read can be sent again; a write would be in doubt.
-        if method in SAFE_METHODS and (kept := idle_connections.take(route)):
+        credentials = [each for each in self._credentials if is_for(each, destination)]
+        route = route_to(url, destination, credentials, self._owner)
+        lines = header_lines(method, url, headers, body, credentials)
+        # A kept connection may close as it is used. A read can be sent again; a write would be in doubt.
+        if (method in SAFE_METHODS or request.repeatable) and (kept := idle_connections.take(route)):
             kept.deadline = deadline
             try:
                 return self._converse(kept, method, url.raw_path, lines, body)
@@ -144,7 +155,7 @@ class Door:
     def _check(self, method: str, url: httpx2.URL, headers: dict[str, str], body: bytes) -> None:
         if method not in METHODS:
             raise Denied(f"The method must be one of {', '.join(METHODS)}.")
-        if self.read_only and (method not in SAFE_METHODS or _overrides_method(headers)):
+        if self.read_only and (method not in SAFE_METHODS or overrides_method(headers)):
             raise Denied("Only GET and HEAD may be sent during an inspection.")
         if url.userinfo:
             raise Denied("A URL may not hold a user name or password.")
@@ -170,7 +181,7 @@ class Door:
     ) -> Response:
         origin = connection.origin
         url = httpcore2.URL(scheme=origin.scheme, host=origin.host, port=origin.port, target=target)
-        write = method not in SAFE_METHODS or _overrides_method(name.decode() for name, _ in lines)
+        write = method not in SAFE_METHODS or overrides_method(name.decode() for name, _ in lines)
         try:
             self._leaving(write=write, connection=connection)
             request = httpcore2.Request(method, url, headers=lines, content=body)
@@ -214,50 +225,4 @@ class Door:
 
 
 def _short(text: str) -> str:
-    return _CONTROL.sub("?", text if len(text) <= 300 else text[:300] + "...")
-
-
-def _parsed(text: str, base: httpx2.URL | None = None) -> httpx2.URL:
-    with suppress(httpx2.InvalidURL, ValueError):
-        url = base.join(text) if base else httpx2.URL(text)
-        if url.scheme in ("http", "https") and url.raw_host:
-            return url
-    raise Denied("The URL must be a valid one that begins with http:// or https://.")
-
-
-def _port(url: httpx2.URL) -> int:
-    return url.port if url.port is not None else 443 if url.scheme == "https" else 80
-
-
-def _overrides_method(names: Iterable[str]) -> bool:
-    return any(name.lower().replace("_", "-") in METHOD_OVERRIDES for name in names)
-
-
-def _is_for(credential: Credential, destination: Destination) -> bool:
-    return any(
-        HostPattern.parse(text).covers(destination.host, destination.port) for text in credential.hosts
-    )
-
-
-def _route(url: httpx2.URL, destination: Destination, credentials: list[Credential]) -> Route:
-    ca = next((each.ca for each in credentials if each.ca), None)
-    client_cert = next((each.client_cert for each in credentials if each.client_cert), None)
-    if url.scheme == "https":
-        return Route(destination, tls_context(ca, client_cert))
-    if destination.port == 443 or ca or client_cert:
-        raise Denied("This host must be reached over HTTPS.")
-    return Route(destination, None)
-
-
-def _header_lines(
-    method: str, url: httpx2.URL, given: dict[str, str], body: bytes, credentials: list[Credential]
-) -> list[tuple[bytes, bytes]]:
-    pairs = [("Host", url.netloc.decode()), ("User-Agent", "secondkey"), ("Accept-Encoding", "identity")]
-    pairs += [(name, value) for name, value in given.items() if name.lower() not in OWN_HEADERS]
-    pairs += [(each.header, each.prefix + each.value) for each in credentials if each.value]
-    if body or method not in SAFE_METHODS:
-        pairs.append(("Content-Length", str(len(body))))
-    if any(not _HEADER_NAME.fullmatch(name) or _CONTROL.search(value) for name, value in pairs):
-        raise Denied("A header holds a character that headers may not.")
-    # By name in lower case, so that the last wins and a tool cannot shadow a credential.
-    return list({name.lower(): (name.encode(), value.strip().encode()) for name, value in pairs}.values())
+    return CONTROL.sub("?", text if len(text) <= 300 else text[:300] + "...")

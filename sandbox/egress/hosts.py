@@ -43,10 +43,13 @@ class HostPattern:
             return False
         return host.endswith(self.host[1:]) if self.is_wildcard else host == self.host
 
+    def includes(self, other: "HostPattern") -> bool:
+        """Whether it covers every name that `other` does, on a port that they share."""
+        port = other.port or self.port or 1
+        return self.covers(other.host, port)
+
     def overlaps(self, other: "HostPattern") -> bool:
-        port = self.port or other.port or 1
-        ports_meet = other.port in (None, port)
-        return ports_meet and (self.covers(other.host, port) or other.covers(self.host, port))
+        return self.includes(other) or other.includes(self)
 
 
 @dataclass(frozen=True)

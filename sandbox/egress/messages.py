@@ -22,6 +22,7 @@ class Request:
     url: str
     headers: Mapping[str, str] = field(default_factory=dict)
     body: bytes = b""
+    repeatable: bool = False  # sending it twice is harmless, whatever its method
 
 
 @dataclass(frozen=True)

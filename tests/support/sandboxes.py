@@ -1,7 +1,6 @@
 """Running sandboxed tools as the pipeline would, with no database."""
 
 import textwrap
-import time
 from contextlib import closing
 
 from dispatch.config.document import Bundle
@@ -11,13 +10,13 @@ from dispatch.kinds.base import Invocation
 TRACE_ID = "0af7651916cd43dd8448eb211c80319c"
 
 
-def tool(source=None, *, credentials=None, files=None, **entry):
+def tool(source=None, *, known_credentials=None, files=None, **entry):
     """A kind. Keys that belong under `sandbox` may be given beside the tool's own."""
     own = ("effect", "timeout", "command", "builtin", "idempotent", "input")
     sandbox = {"isolation": "process"} | {key: entry.pop(key) for key in list(entry) if key not in own}
     files = {"tool.py": textwrap.dedent(source)} if source else files
     entry = {"effect": "read", "sandbox": sandbox, **({"python": "tool.py"} if files else {}), **entry}
-    config = {"version": 1, "tools": {"tool": entry}, "credentials": credentials or {}}
+    config = {"version": 1, "tools": {"tool": entry}, "credentials": known_credentials or {}}
     return kind_of("tool", Bundle(config=config, sources={"tool": files or {}}))
 
 
@@ -43,11 +42,3 @@ def body(code, **entry):
     """A tool whose `run` has this body."""
     indented = textwrap.indent(textwrap.dedent(code), "    ")
     return tool(f"import os, sys, time\ndef run(args, ctx):\n{indented}\n", **entry)
-
-
-def eventually(condition, seconds=60):
-    deadline = time.monotonic() + seconds
-    while not (found := condition()):
-        assert time.monotonic() < deadline, "the condition never held"
-        time.sleep(0.02)
-    return found
