@@ -2,20 +2,19 @@
 
 import base64
 from dataclasses import dataclass, field, fields, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from django.utils import timezone
 
+from dispatch.catalog import Tool
 from dispatch.config.tools import ToolConfig
 from dispatch.expressions import ExpressionError, expression
 from dispatch.kinds.base import Attachment, Failure, Success
+from dispatch.policy import could_allow
 from dispatch.values.names import portable_name
 from dispatch.values.neutral import neutralize
 from dispatch.values.redaction import Redactor
 from dispatch.values.strict import compact, sanitize
-
-if TYPE_CHECKING:
-    from dispatch.catalog import Tool
 
 # This much of a long result is read and kept, so that `read_result` can give the rest.
 KEPT_BYTES = 1024 * 1024
@@ -62,7 +61,7 @@ def read_limit(config: ToolConfig) -> int:
 
 
 def shape(
-    success: Success, tool: "Tool", *, call_id: str, variables: dict[str, Any], redactor: Redactor
+    success: Success, tool: Tool, *, call_id: str, variables: dict[str, Any], redactor: Redactor
 ) -> Result | Failure:
     value = sanitize(success.value)
     if isinstance(success, Page):
@@ -75,7 +74,7 @@ def shape(
             f"The call succeeded and took effect, so do not repeat it. Its result is left out. {reason}"
         )
     else:
-        result = _released(success, value, tool, call_id, redactor)
+        result = _released(success, value, tool, call_id, variables["agent"], redactor)
     at = timezone.now().isoformat(timespec="milliseconds")
     return replace(
         result, provenance={"tool": tool.name, "call": call_id, "at": at, "labels": tool.config.labels}
@@ -100,7 +99,7 @@ def cut_marker(rest: str, unread_bytes: int, *, reader: str | None, call_id: str
     return f"\n\n[Truncated: the result has {amount}. {advice}]"
 
 
-def _withheld(success: Success, value: Any, tool: "Tool", variables: dict[str, Any]) -> Failure | None:
+def _withheld(success: Success, value: Any, tool: Tool, variables: dict[str, Any]) -> Failure | None:
     if not (source := tool.config.authorize_result) or success.unusable:
         return None
     try:
@@ -113,7 +112,7 @@ def _withheld(success: Success, value: Any, tool: "Tool", variables: dict[str, A
     return None if allowed else Failure("policy", "not_found_or_forbidden", WITHHELD, no_effect=True)
 
 
-def _unusable(success: Success, value: Any, tool: "Tool", redactor: Redactor) -> Failure | None:
+def _unusable(success: Success, value: Any, tool: Tool, redactor: Redactor) -> Failure | None:
     if success.unusable:
         problem = success.unusable
     elif tool.output and success.unread_bytes:
@@ -126,7 +125,9 @@ def _unusable(success: Success, value: Any, tool: "Tool", redactor: Redactor) ->
     return Failure("tool", "invalid_result", message, no_effect=True)
 
 
-def _released(success: Success, value: Any, tool: "Tool", call_id: str, redactor: Redactor) -> Result:
+def _released(
+    success: Success, value: Any, tool: Tool, call_id: str, agent: dict[str, Any], redactor: Redactor
+) -> Result:
     # Redaction comes before any cut, which could otherwise leave half a secret unrecognised.
     value = (
         redactor.beginning(value)
@@ -137,7 +138,7 @@ def _released(success: Success, value: Any, tool: "Tool", call_id: str, redactor
         value = neutralize(value)
     text = value if isinstance(value, str) else "" if value is None else compact(value)
     attachments, left_out = _attached(success.attachments, redactor)
-    result = _capped(text, success.unread_bytes, tool, call_id) or Result(text, value)
+    result = _capped(text, success.unread_bytes, tool, call_id, agent) or Result(text, value)
     content = result.content
     if not content.strip():
         content = "The call succeeded and returned only attachments." if success.attachments else EMPTY
@@ -145,7 +146,7 @@ def _released(success: Success, value: Any, tool: "Tool", call_id: str, redactor
     return replace(result, content="\n\n".join((content, *notes)), attachments=attachments)
 
 
-def _capped(text: str, unread_bytes: int, tool: "Tool", call_id: str) -> Result | None:
+def _capped(text: str, unread_bytes: int, tool: Tool, call_id: str, agent: dict[str, Any]) -> Result | None:
     shown = cut(text, tool.config.max_result)
     if len(shown) == len(text) and not unread_bytes:
         return None
@@ -153,17 +154,18 @@ def _capped(text: str, unread_bytes: int, tool: "Tool", call_id: str) -> Result 
     if unread_bytes >= 0:
         unread_bytes += len(text[len(kept) :].encode())
     marker = cut_marker(
-        kept[len(shown) :], unread_bytes, reader=_reader(tool), call_id=call_id, offset=len(shown)
+        kept[len(shown) :], unread_bytes, reader=_reader(tool, agent), call_id=call_id, offset=len(shown)
     )
     return Result(shown + marker, truncated=True, kept=kept, unread_bytes=unread_bytes)
 
 
-def _reader(tool: "Tool") -> str | None:
-    """The catalog's tool for reading on, if it has one."""
-    tools = tool.kind.bundle.config.tools
-    return next(
-        (portable_name(name) for name, entry in tools.items() if entry.builtin == "read_result"), None
+def _reader(tool: Tool, agent: dict[str, Any]) -> str | None:
+    """The catalog's tool for reading on, if it has one that this agent could use."""
+    bundle = tool.kind.bundle
+    readers = (
+        Tool(name, bundle) for name, entry in bundle.config.tools.items() if entry.builtin == "read_result"
     )
+    return next((portable_name(reader.name) for reader in readers if could_allow(reader, agent)), None)
 
 
 def _attached(

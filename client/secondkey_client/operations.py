@@ -135,7 +135,7 @@ class Operations:
         _check_names(options, TurnOptions)
         self._named_run()
         deadline, told = Deadline(options.get("timeout")), set[str]()
-        chosen = {name: value for name, value in options.items() if name != "timeout"}
+        chosen = {name: value for name, value in options.items() if name not in ("timeout", "partial")}
         body = self._body(**turn_from(response, options.get("format")) | chosen | self._modes)
         send = partial(self._endpoint.request, "POST", "/turns", body)
         answer = yield from send(params=_waiting(deadline))
@@ -144,11 +144,16 @@ class Operations:
         while not answer["done"]:
             calls = [Call.from_json(raw) for raw in answer["calls"]]
             is_unchanged = calls == (yield from self._tend(calls, told, [], deadline))
-            if is_unchanged and answer["messages"] is not None:
-                break
-            if not (fresh := (yield from _within(deadline, send, poll))):
+            if (is_unchanged and options.get("partial")) or not (
+                fresh := (yield from _within(deadline, send, poll))
+            ):
                 break
             answer = fresh
+        if options.get("partial") and not answer["done"]:
+            # Only now: whatever the gateway answers as waiting, it reports again in a later turn.
+            answer = yield from self._endpoint.request(
+                "POST", "/turns", body | {"partial": True}, params={"wait": 0}
+            )
         return _read_turn(answer, body["format"])
 
     def _answer(self, response: Any, options: TurnOptions) -> Steps[list[Json]]:

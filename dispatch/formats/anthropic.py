@@ -28,7 +28,7 @@ class Anthropic(Format):
                 "content"
             )
         blocks = [] if message is None or isinstance(message, str) else as_objects(message, "message.content")
-        refuse_foreign_calls(blocks, "tool_use", "message.content")
+        refuse_foreign_calls(blocks, "message.content", own="anthropic")
         return [_call(block) for block in blocks if block.get("type") == "tool_use"]
 
     def is_wait(self, call: ProposedCall) -> bool:

@@ -33,7 +33,7 @@ class Bedrock(Format):
                 "content"
             )
         blocks = as_objects(message or [], "message.content")
-        refuse_foreign_calls(blocks, "toolUse", "message.content")
+        refuse_foreign_calls(blocks, "message.content", own="bedrock")
         uses = (as_object(b["toolUse"], "a block's toolUse") for b in blocks if b.get("toolUse") is not None)
         return [
             ProposedCall(as_label(use.get("toolUseId")), as_label(use.get("name")), use.get("input"))

@@ -35,8 +35,8 @@ class Gemini(Format):
                 "parts"
             )
         parts = as_objects(message or [], "message.parts")
-        refuse_foreign_calls(parts, "functionCall function_call", "message.parts")
-        found = (part.get("functionCall") or part.get("function_call") for part in parts)
+        refuse_foreign_calls(parts, "message.parts", own="gemini")
+        found = (part.get(key) for part in parts for key in ("functionCall", "function_call"))
         calls = (as_object(call, "a part's functionCall") for call in found if call is not None)
         return [ProposedCall(as_label(c.get("id")), as_label(c.get("name")), c.get("args")) for c in calls]
 

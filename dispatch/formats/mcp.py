@@ -1,10 +1,14 @@
 """MCP's tool list. It has no messages: its calls come one at a time."""
 
+import re
 from typing import Any, NoReturn
 
 from dispatch.catalog import Tool
 from dispatch.formats.base import Format, Json, Malformed
 from dispatch.formats.export import exported
+from dispatch.values.names import portable_name
+
+_NAME = re.compile(r"[A-Za-z0-9_.-]{1,128}")
 
 
 class Mcp(Format):
@@ -12,12 +16,13 @@ class Mcp(Format):
         # No outputSchema: a client would hold a redacted or cut result against it, and fail.
         return [
             {
-                "name": tool.name,
+                "name": tool.name if _NAME.fullmatch(tool.name) else portable_name(tool.name),
                 "description": tool.kind.description(),
                 "inputSchema": exported(tool.input),
                 "annotations": {
                     "readOnlyHint": tool.config.effect == "read",
                     "destructiveHint": tool.config.effect == "write",
+                    "idempotentHint": tool.config.effect == "read",
                 },
             }
             for tool in tools

@@ -28,7 +28,7 @@ class OpenAIChat(Format):
             foreign=("parts", "function_call"),
         )
         if isinstance(content := message.get("content"), list):
-            refuse_foreign_calls(as_objects(content, "message.content"), "", "message.content")
+            refuse_foreign_calls(as_objects(content, "message.content"), "message.content", own="openai-chat")
         calls = as_objects(message.get("tool_calls") or [], "message.tool_calls")
         return [_call(call, f"message.tool_calls[{index}]") for index, call in enumerate(calls)]
 

@@ -21,7 +21,7 @@ class OpenAIResponses(Format):
         if isinstance(message, dict):
             raise Malformed("message must be the response's `output` list")
         items = as_objects(message, "message")
-        refuse_foreign_calls(items, "function_call", "message")
+        refuse_foreign_calls(items, "message", own="openai-responses")
         return [_call(item) for item in items if as_label(item.get("type")) in _ARGUMENTS]
 
     def messages(self, answers: list[Answer], *, native_waiting: bool = False) -> list[Json]:

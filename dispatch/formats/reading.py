@@ -7,6 +7,13 @@ from dispatch.values.strict import Refused, sanitize
 
 LONGEST_ID = 500
 MOST_TOKENS = 10**12
+_CALL_TYPES = {"tool_use": "anthropic", "function_call": "openai-responses", "function": "openai-chat"}
+_CALL_KEYS = {
+    "toolUse": "bedrock",
+    "functionCall": "gemini",
+    "function_call": "gemini",
+    "tool_calls": "openai-chat",
+}
 
 
 def as_object(value: Any, where: str) -> Json:
@@ -42,12 +49,15 @@ def model_message(
     return message
 
 
-def refuse_foreign_calls(blocks: list[Json], own: str, where: str) -> None:
+def refuse_foreign_calls(blocks: list[Json], where: str, *, own: str) -> None:
     """Another format's call would be skipped as an unknown block, and never answered."""
     for index, block in enumerate(blocks):
-        for name in ("tool_use", "toolUse", "functionCall", "function_call", "tool_calls"):
-            if name not in own.split() and (block.get("type") == name or block.get(name)):
-                raise Malformed(f"{where}[{index}] has `{name}`, which this format does not; check `format`")
+        formats = (
+            _CALL_TYPES.get(as_label(block.get("type"))),
+            *(_CALL_KEYS[k] for k in _CALL_KEYS if block.get(k)),
+        )
+        if other := next((name for name in formats if name not in (own, None)), None):
+            raise Malformed(f"{where}[{index}] is a call in the {other} format; check `format`")
 
 
 def token_counts(raw: Any, *paths: str) -> list[int]:

@@ -64,6 +64,12 @@ def is_card_number(digits: str) -> bool:
     return (sum(map(int, digits[::-2])) + sum(doubled)) % 10 == 0
 
 
+def without_last_word(text: str) -> str:
+    """Text that was cut off, without an ending that may be the first part of a key or a card number."""
+    backwards = re.match(r"[0-9 -]{4,24}(?![\w.])|[\w.+/=~-]{1,2000}", text[:-2001:-1], re.ASCII)
+    return text[: -backwards.end()] if backwards else text
+
+
 def mask_detected(text: str) -> str:
     if len(text) < _SHORTEST:
         return text

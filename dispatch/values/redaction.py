@@ -1,18 +1,22 @@
 """Hiding values from the model, the audit log and notifications."""
 
-import base64
 import json
 import re
 from collections.abc import Iterable, Iterator
 from typing import Any
-from urllib.parse import quote, quote_plus
 
-from dispatch.values.detection import CARD, SECRET, is_card_number, mask_detected, names_a_secret
+from dispatch.values.detection import (
+    CARD,
+    SECRET,
+    is_card_number,
+    mask_detected,
+    names_a_secret,
+    without_last_word,
+)
 from dispatch.values.paths import leaves
+from dispatch.values.scrubbing import Scrubber
 
 FIELD = "[REDACTED:field]"
-# Scrubbing anything shorter out of other text would hide more than it protects.
-SHORTEST_SCRUBBED = 4
 
 _MARKER = re.compile("|".join(map(re.escape, (FIELD, SECRET, CARD))), re.IGNORECASE)
 _JSON_PIECE = re.compile(r'"(?:[^"\\]++|\\.?)*+"?|[\[\]{},]', re.DOTALL)
@@ -33,40 +37,23 @@ class Redactor:
     ) -> None:
         self._fields = [reading for field in fields for reading in _readings(field)]
         self._detect = detect
-        spellings = {s for secret in secrets if len(secret) >= SHORTEST_SCRUBBED for s in _spellings(secret)}
-        self._secrets = sorted(spellings, key=len, reverse=True)
+        self._scrubber = Scrubber(secrets)
         names = {next((key for key in reversed(keys) if key != "*"), "") for keys in self._fields} - {""}
         spelled = "|".join(re.escape(s) for name in names for s in (name, json.dumps(name)[1:-1]))
         self._field_in_text = re.compile(rf'"(?:{spelled})(\\*+)"\s*+:\s*+', re.IGNORECASE) if names else None
 
-    def value(self, value: Any, keys: Keys = ("$",)) -> Any:
-        if isinstance(value, str):
-            return self.text(value)
-        if isinstance(value, list):
-            return [self.value(child, keys) for child in value]
-        if isinstance(value, dict):
-            return self._object(value, keys)
-        if isinstance(value, int) and not isinstance(value, bool):
-            if self._detect and value > 10**13 and is_card_number(str(value)):
-                return CARD
-            if self._secrets and str(value) in self._secrets:
-                return SECRET
-        return value
+    def value(self, value: Any) -> Any:
+        self._scrubber.begin()
+        return self._value(value, ("$",))
 
     def text(self, text: str) -> str:
-        for secret in self._secrets:
-            text = text.replace(secret, SECRET)
-        if self._field_in_text:
-            text = "".join(_without_fields(text, self._field_in_text))
-        return mask_detected(text) if self._detect else text
+        self._scrubber.begin()
+        return self._text(text)
 
     def beginning(self, text: str) -> str:
         """For text that was cut off: it may end in half a secret, which nothing would recognise."""
-        partial = (secret[:n] for secret in self._secrets for n in range(len(secret) - 1, 3, -1))
-        text = text.removesuffix(max(filter(text.endswith, partial), key=len, default=""))
-        if self._detect and (word := re.match(r"[0-9 -]{4,24}(?![\w.])|[\w.+/=~-]{1,2000}", text[:-2001:-1])):
-            text = text[: -word.end()] if word.end() < min(len(text), 2000) else text
-        return self.text(text)
+        text = self._scrubber.without_half(text)
+        return self.text(without_last_word(text) if self._detect else text)
 
     def hidden_in(self, value: Any) -> list[str]:
         """The values that the fields hide, as text, for scrubbing from wherever they may be echoed."""
@@ -78,11 +65,28 @@ class Redactor:
                 hidden.append(str(leaf))
         return list(dict.fromkeys(hidden))
 
+    def _text(self, text: str) -> str:
+        text = self._scrubber.scrub(text)
+        if self._field_in_text:
+            text = "".join(_without_fields(text, self._field_in_text))
+        return mask_detected(text) if self._detect else text
+
+    def _value(self, value: Any, keys: Keys) -> Any:
+        if isinstance(value, str):
+            return self._text(value)
+        if isinstance(value, list):
+            return [self._value(child, keys) for child in value]
+        if isinstance(value, dict):
+            return self._object(value, keys)
+        if self._detect and isinstance(value, int) and value > 10**13 and is_card_number(str(value)):
+            return CARD
+        return SECRET if type(value) in (int, float) and str(value) in self._scrubber.spellings else value
+
     def _object(self, value: dict[str, Any], keys: Keys) -> dict[str, Any]:
         redacted: dict[str, Any] = {}
         for key, child in value.items():
             inner = (*keys, key.lower()) if self._fields else keys
-            shown = self.text(key)
+            shown = self._text(key)
             if shown != key and (shown in redacted or shown in value):
                 shown = f"{shown} {len(redacted)}"  # two hidden keys are still two entries
             if self._fields and self._hides(inner):
@@ -90,7 +94,7 @@ class Redactor:
             elif self._detect and child and isinstance(child, str) and names_a_secret(key):
                 redacted[shown] = SECRET
             else:
-                redacted[shown] = self.value(child, inner)
+                redacted[shown] = self._value(child, inner)
         return redacted
 
     def _hides(self, keys: Keys) -> bool:
@@ -113,13 +117,6 @@ def _readings(field: str) -> set[Keys]:
     steps = tuple(step for step in dotted.replace("$..", "").split(".") if step)
     named = tuple(step for step in steps if step != "*" and not step.isdigit())
     return {reading for reading in ((field,), steps, named) if reading and reading != ("$",)}
-
-
-def _spellings(secret: str) -> set[str]:
-    raw = secret.encode(errors="replace")
-    escaped = json.dumps(secret)[1:-1]
-    encoded = base64.b64encode(raw).decode().rstrip("=")
-    return {secret, escaped, escaped.replace("/", "\\/"), quote(raw, safe=""), quote_plus(raw), encoded}
 
 
 def _without_fields(text: str, field: re.Pattern[str]) -> Iterator[str]:

@@ -6,7 +6,7 @@ from secondkey_client import Secondkey
 
 
 def model(messages, tools):
-    """Stands in for `anthropic.messages.create(...)`. Any provider's response will do, as its SDK gives it."""
+    """Stands in for `anthropic.messages.create(...)`. Any provider's response will do."""
     if len(messages) == 1:
         arguments = {"order": "ORDER-1", "cents": 4200}
         block = {"type": "tool_use", "id": "toolu_1", "name": "refund_order", "input": arguments}

@@ -184,3 +184,31 @@ def test_the_client_imports_nothing_of_the_gateway_or_any_framework():
     names = "{'django', 'dispatch', 'pydantic', 'agents', 'langchain_core'}"
     check = f"import sys, secondkey_client; sys.exit(bool({names} & sys.modules.keys()))"
     assert subprocess.run([sys.executable, "-c", check], check=False).returncode == 0
+
+
+def test_with_native_waiting_the_models_own_wait_brings_the_outcome(gateway, server, cast):
+    def says(name, arguments):
+        return {
+            "type": "message",
+            "content": [{"type": "tool_use", "id": name, "name": name, "input": arguments}],
+        }
+
+    native = Secondkey(server, cast.agent.bearer, native_waiting=True).for_run("run", on_behalf_of="ada")
+    (held,) = native.answer(says("refund_order", REFUND), partial=True)
+    with reviewing(cast):
+        blocks = [
+            block for message in native.answer(says("wait", {}), partial=True) for block in message["content"]
+        ]
+    assert held["content"][0]["status"] == "running"
+    assert [(block["tool_use_id"], block.get("is_error")) for block in blocks] == [
+        ("wait", None),
+        ("refund_order", False),
+    ]
+
+
+def test_null_stands_for_an_omitted_field_only_for_a_strict_client(gateway, server, cast):
+    strict = Secondkey(server, cast.agent.bearer, strict=True).for_run("run", on_behalf_of="ada")
+    listed = strict.tools("openai-responses", q="refund_order")[0]
+    assert (listed["strict"], listed["parameters"]["required"]) == (True, ["order", "cents", "note"])
+    assert strict.submit("refund_order", {**REFUND, "note": None}).is_held
+    assert gateway.submit("refund_order", {**REFUND, "note": None}).status == "invalid"

@@ -16,9 +16,8 @@ RULES = [{"name": "all", "then": "allow"}, {"name": "large", "when": "args.cents
 @pytest.fixture
 def connect(server, cast):
     cast.apply({"version": 1, "tools": {"pay": PAY}, "rules": RULES})
-    return lambda kind=Secondkey, **settings: kind(server, cast.agent.bearer, **settings).for_run(
-        "run", on_behalf_of="ada"
-    )
+    key = cast.agent.bearer
+    return lambda kind=Secondkey, **settings: kind(server, key, **settings).for_run("run", on_behalf_of="ada")
 
 
 def guard(gateway, outcome=lambda cents: {"paid": cents}):
@@ -64,12 +63,14 @@ def test_of_several_processes_that_wait_on_a_call_one_runs_it(connect, cast):
     assert sum(map(len, ledgers)) == 1
 
 
-def test_a_models_call_runs_the_function_too(connect):
+@pytest.mark.parametrize("partial", [False, True])
+def test_a_models_call_runs_the_function_too_and_is_answered_once(connect, partial):
     gateway = connect()
     guard(gateway)
     blocks = [{"type": "tool_use", "id": f"t{n}", "name": "pay", "input": {"cents": n}} for n in (1, 2)]
-    (message,) = gateway.answer({"type": "message", "content": blocks})
+    (message,) = gateway.answer({"type": "message", "content": blocks}, partial=partial)
     assert [block["content"] for block in message["content"]] == ['{"paid":1}', '{"paid":2}']
+    assert gateway.answer({"type": "message", "content": []}) == []
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 """Each framework reads, is held on two calls at once, has one approved and one rejected, and goes on.
 
-An agent "restarts" by keeping nothing but its framework's saved state: client, tools, model and agent are new.
+An agent "restarts" by keeping only its framework's saved state: client, tools, model and agent are new.
 """
 
 import asyncio
@@ -40,10 +40,11 @@ def check_story(shop, outputs):
 @pytest.fixture
 def connect(server, cast, shop):
     cast.guard(shop)
+    key = cast.agent.bearer
 
     @asynccontextmanager
     async def connected():
-        async with AsyncSecondkey(server, cast.agent.bearer) as client:
+        async with AsyncSecondkey(server, key) as client:
             yield client.for_run("ticket", on_behalf_of="ada")
 
     return connected
@@ -147,16 +148,10 @@ class TestLangChain:
     def restored(self, saver):
         from langgraph.checkpoint.memory import InMemorySaver
 
-        stored = [
-            {thread: dict(spaces) for thread, spaces in saver.storage.items()},
-            dict(saver.writes),
-            dict(saver.blobs),
-        ]
         fresh = InMemorySaver()
-        for table, rows in zip(
-            (fresh.storage, fresh.writes, fresh.blobs), pickle.loads(pickle.dumps(stored)), strict=True
-        ):
-            table.update(rows)
+        for name, table in vars(saver).items():
+            if isinstance(table, dict):
+                getattr(fresh, name).update(pickle.loads(pickle.dumps(dict(table))))
         return fresh
 
     def test_blocking(self, gateway, cast, shop):

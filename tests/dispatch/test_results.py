@@ -11,6 +11,7 @@ from tests.support.offline import tool_of
 
 pytestmark = pytest.mark.no_database
 
+CALLER = {"principal": {"id": "ada"}, "agent": {"name": "bot", "roles": []}}
 MINE = "result.owner == principal.id"
 COUNTED = {"type": "object", "properties": {"count": {"type": "integer"}}}
 
@@ -18,7 +19,7 @@ COUNTED = {"type": "object", "properties": {"count": {"type": "integer"}}}
 def shaped(success, **entry):
     tool = tool_of(**entry)
     redactor = Redactor(tool.config.redact, detect=tool.config.detect_secrets)
-    return shape(success, tool, call_id="call_1", variables={"principal": {"id": "ada"}}, redactor=redactor)
+    return shape(success, tool, call_id="call_1", variables=CALLER, redactor=redactor)
 
 
 @pytest.mark.parametrize("value", [{"b": "é", "a": [1.5, None]}, [], {}, 0, False])

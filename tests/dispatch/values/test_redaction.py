@@ -152,3 +152,13 @@ def test_long_repetitive_text_is_redacted_without_stalling(unit):
 def test_a_marker_sent_back_is_noticed():
     assert has_marker({"body": ["x", Redactor(["a"]).value({"a": 1})]})
     assert not has_marker({"body": "The name was [REDACTED] by the court."})
+
+
+def test_one_secret_does_not_spoil_the_marker_of_another():
+    assert Redactor(secrets=["open sesame", "secret"]).text("open sesame") == SECRET
+
+
+def test_what_there_is_no_time_to_search_is_hidden_whole():
+    redactor = Redactor(secrets=[f"value-{n}" for n in range(5000)])
+    assert redactor.value(["a value-7", "x" * 1_000_000]) == [f"a {SECRET}", SECRET]
+    assert redactor.text("plain") == "plain"
