@@ -48,7 +48,7 @@ def changes_between(old: Catalog, new: Catalog) -> list[Change]:
 
 
 def entries_of(catalog: Catalog) -> dict[tuple[str, str], Any]:
-    entries = {}
+    entries: dict[tuple[str, str], Any] = {}
     for section, value in catalog.config.model_dump(mode="json", exclude_unset=True).items():
         if section in NAMED:
             named = value if isinstance(value, dict) else {entry["name"]: entry for entry in value}

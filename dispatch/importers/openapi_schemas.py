@@ -44,7 +44,7 @@ class Unconvertible(Exception):
 
 def resolved(spec: Json, part: Any) -> Any:
     """`part`, or what it refers to. Nothing outside the file is ever fetched."""
-    seen = []
+    seen: list[str] = []
     while isinstance(part, dict) and isinstance(reference := part.get("$ref"), str):
         if reference in seen:
             raise Unconvertible(f"references form a circle: {some(seen)}")

@@ -18,7 +18,7 @@ from dispatch.expressions_syntax import Path
 from dispatch.kinds.http_templates import Template, Url
 from dispatch.kinds.previews import preview_problems, shown_problems
 from sandbox.egress import HostPattern
-from sandbox.egress.door import OWN_HEADERS
+from sandbox.egress.requests import OWN_HEADERS
 
 SECRET_HEADERS = ("authorization", "cookie", "x-api-key", "api-key")
 

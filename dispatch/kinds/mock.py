@@ -42,7 +42,7 @@ class MockKind(Kind):
     @cached_property
     def recorded(self) -> dict[str, Any]:
         """Results by their canonical arguments. The last one for the same arguments stands."""
-        results = {}
+        results: dict[str, Any] = {}
         text = self.bundle.sources.get(self.name, {}).get(self.mock.recording or "", "")
         for number, line in enumerate(text.split("\n"), 1):
             try:
