@@ -14,6 +14,7 @@ from dispatch.catalog import Catalog, catalog_by_id, content_hash
 from dispatch.config.advice import PromptCost, advice, prompt_costs
 from dispatch.config.differences import Change, changes_between
 from dispatch.config.load import load
+from dispatch.config.mcp_tools import as_written
 from dispatch.config.problems import Problem, warning
 from dispatch.config.shape import sections
 from dispatch.models import CatalogVersion
@@ -36,7 +37,7 @@ def apply_file(tenant: str, path: Path | str, *, actor: str, dry_run: bool = Fal
     loaded = load(path)
     catalog = loaded.catalog
     warnings = loaded.document.describe(
-        [*loaded.warnings, *advice(catalog), *_unset_secrets(tenant, catalog)]
+        as_written([*loaded.warnings, *advice(catalog), *_unset_secrets(tenant, catalog)], catalog.config)
     )
     costs = prompt_costs(catalog)
     stored = catalog.bundle.model_dump(mode="json", exclude_unset=True)

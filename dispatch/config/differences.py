@@ -12,6 +12,7 @@ MARKS = {"added": "+", "removed": "-", "changed": "~"}
 # Sections whose entries have names, and the word for one entry.
 NAMED = {
     "credentials": "credential",
+    "mcp_servers": "server",
     "tools": "tool",
     "rules": "rule",
     "budgets": "budget",

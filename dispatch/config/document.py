@@ -1,8 +1,9 @@
 """The whole of secondkey.yaml."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from dispatch.config.http import CredentialConfig
+from dispatch.config.mcp import McpServerConfig, ServerName
 from dispatch.config.notifications import NotificationsConfig
 from dispatch.config.policy import Budget, Price, RateLimit, Rule
 from dispatch.config.tools import ToolConfig
@@ -13,6 +14,7 @@ class Config(Section):
     version: Literal[1]
     credentials: dict[str, CredentialConfig] = {}
     tools: dict[str, ToolConfig] = {}
+    mcp_servers: dict[ServerName, McpServerConfig] = {}
     rules: list[Rule] = []
     budgets: list[Budget] = []
     rate_limits: list[RateLimit] = []
@@ -28,3 +30,5 @@ class Bundle(Section):
     config: Config
     # For each Python tool, its files by name; for a mock tool, its recording.
     sources: dict[str, dict[str, str]] = {}
+    # For each MCP server, its pinned definitions by name. `config.tools` has an entry made from each.
+    pins: dict[str, dict[str, dict[str, Any]]] = {}

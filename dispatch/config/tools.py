@@ -5,6 +5,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from dispatch.config.http import HttpConfig
+from dispatch.config.mcp_source import McpSource
 from dispatch.config.mock import MockConfig
 from dispatch.config.sandbox import SandboxConfig
 from dispatch.config.units import Bytes, Name, Seconds, Section
@@ -39,4 +40,5 @@ class ToolConfig(Section):
     builtin: Literal["python", "read_result"] | None = None
     external: bool = False
     mock: MockConfig | None = None
+    mcp: McpSource | None = None
     sandbox: SandboxConfig = SandboxConfig()

@@ -11,6 +11,7 @@ KINDS = {
     "python": "dispatch.kinds.python.PythonKind",
     "command": "dispatch.kinds.command.CommandKind",
     "external": "dispatch.kinds.external.ExternalKind",
+    "mcp": "dispatch.kinds.mcp.McpKind",
     "mock": "dispatch.kinds.mock.MockKind",
 }
 BUILTINS = {

@@ -8,6 +8,7 @@ import click
 from audit.errors import Refusal
 from secondkey.cli.catalog import printable
 from secondkey.cli.common import tenant_option
+from secondkey.cli.import_mcp import import_mcp
 from secondkey.startup import set_up_django
 
 if TYPE_CHECKING:
@@ -22,6 +23,9 @@ def tools() -> None:
 @tools.group("import")
 def import_tools() -> None:
     """Write definitions for you to review. Nothing is in force until you apply them."""
+
+
+import_tools.add_command(import_mcp)
 
 
 @import_tools.command()

@@ -1,0 +1,73 @@
+"""Asking a server what it offers, to pin it. It is reached exactly as its tools will be."""
+
+import json
+import re
+from contextlib import closing
+from dataclasses import dataclass, field
+from functools import partial
+
+from accounts.secrets import read_secret
+from audit.errors import Refusal
+from dispatch.config.document import Bundle, Config
+from dispatch.config.mcp_pins import Definition, Pins, definition_of, is_definition
+from dispatch.config.mcp_tools import tool_entry
+from dispatch.kinds.base import Invocation
+from dispatch.kinds.mcp import McpKind
+from dispatch.kinds.mcp_protocol import Json
+from dispatch.kinds.previews import Declined
+from dispatch.values.schemas import SchemaError, input_schema
+
+_UNSTORABLE = re.compile(r"(?<!\\)(\\\\)*\\u0000|[\ud800-\udfff]")
+LAST_WORDS = 2000
+
+
+@dataclass
+class Survey:
+    pins: Pins = field(default_factory=dict)
+    skipped: list[str] = field(default_factory=list)  # each names a tool and why
+
+
+def survey(tenant: str, config: Config, server_name: str) -> Survey:
+    found = Survey()
+    definitions = [definition_of(tool) for tool in _listing(tenant, config, server_name)]
+    for definition in definitions:
+        name = definition.get("name")
+        has_twin = any(other.get("name") == name and other != definition for other in definitions)
+        if fault := "the server gives it two definitions" if has_twin else _fault_in(definition):
+            found.skipped.append(f"{name}: {fault}")
+        else:
+            found.pins[definition["name"]] = definition
+    return found
+
+
+def _listing(tenant: str, config: Config, server_name: str) -> list[Json]:
+    """Through a stand-in tool, since the server may have no pinned one yet."""
+    stand_in = {"name": server_name, "inputSchema": {"type": "object"}}
+    server = config.mcp_servers[server_name].model_copy(update={"tools": {}})
+    tools = {server_name: tool_entry(server_name, server, stand_in)}
+    bundle = Bundle(config=config.model_copy(update={"tools": tools}), pins={server_name: {}})
+    kind = McpKind(server_name, bundle)
+    if problems := kind.problems():
+        raise Refusal("\n".join(f"mcp_servers.{server_name}: {problem}" for problem in problems))
+    with closing(
+        kind.open(Invocation(tenant, "", "import", "", {}, partial(read_secret, tenant)))
+    ) as session:
+        try:
+            return session.upstream.list_tools()
+        except Declined as declined:
+            said = session.diagnostics.strip()[-LAST_WORDS:]
+            raise Refusal(f"{server_name}: {declined.failure.message}\n{said}".strip()) from None
+
+
+def _fault_in(definition: Definition) -> str:
+    if not is_definition(definition) or not definition["name"]:
+        return "it needs a name and an inputSchema"
+    try:
+        if _UNSTORABLE.search(json.dumps(definition, ensure_ascii=False, allow_nan=False)):
+            return "it holds NUL or half of a surrogate pair"
+        input_schema(definition["inputSchema"])
+    except SchemaError as error:
+        return f"its schema cannot be used: {error}"
+    except (ValueError, RecursionError):
+        return "it is not plain JSON"
+    return ""

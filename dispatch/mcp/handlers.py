@@ -1,0 +1,182 @@
+"""MCP's methods. Nothing that a client sends here, an "accept" included, can approve a call."""
+
+import time
+from collections.abc import Awaitable, Callable
+from importlib.metadata import version
+from typing import Any, TypeVar
+
+from mcp import MCPError, Method, types
+from mcp.server import ServerRequestContext
+from mcp.server.lowlevel import Server
+from pydantic import ConfigDict
+
+from audit.errors import NotFound
+from dispatch import intake, waiting
+from dispatch.answers import result_of
+from dispatch.cancelling import cancel_call
+from dispatch.intake import Proposal
+from dispatch.mcp import delivery, rendering
+from dispatch.mcp.faults import as_protocol_errors
+from dispatch.mcp.rendering import Json
+from dispatch.mcp.visits import Visit
+from dispatch.models import OPEN, Call, Status
+from dispatch.threads import in_pool
+from dispatch.turns import owe_outcomes
+from dispatch.values.schemas import input_schema
+from dispatch.values.strict import StrictError, read_arguments
+
+Context = ServerRequestContext[Any]
+P = TypeVar("P")
+
+TASKS = "io.modelcontextprotocol/tasks"
+INSTRUCTIONS = (
+    "Some calls wait for a person to approve them. Such a call has not been executed: tell the user, "
+    "give them its review link, and use its handle to get the outcome."
+)
+_WAIT_INPUT = input_schema(rendering.WAIT_INPUT)
+
+
+class TaskParams(types.RequestParams):
+    task_id: str
+
+
+class TaskAnswer(types.Result):
+    model_config = ConfigDict(extra="allow")
+
+
+def build_server() -> Server[Any]:
+    server: Server[Any] = Server("secondkey", version=version("secondkey"), instructions=INSTRUCTIONS)
+    server.middleware.clear()  # it would trace each call a second time
+    server.extensions[TASKS] = {}
+    server.add_request_handler("tools/list", types.PaginatedRequestParams, _served(list_tools))
+    server.add_request_handler("tools/call", types.CallToolRequestParams, _served(call_tool))
+    for name, handler in (("get", get_task), ("update", update_task), ("cancel", cancel_task)):
+        method = Method(f"tasks/{name}", TaskParams, TaskAnswer, name_param="taskId")
+        server.add_method(method, _served(handler))
+    return server
+
+
+def _served(
+    handler: Callable[[Context, Visit, P], Awaitable[Json]],
+) -> Callable[[Context, P], Awaitable[Any]]:
+    async def serve(context: Context, params: P) -> Json:
+        assert context.request
+        with as_protocol_errors():
+            return await handler(context, context.request.scope["visit"], params)
+
+    return serve
+
+
+async def list_tools(context: Context, visit: Visit, params: types.PaginatedRequestParams) -> Json:
+    """Always one page, since many clients never ask for a second."""
+    if params.cursor is not None:
+        raise NotFound("There is no such cursor: the list has one page.")
+    tools = await in_pool(rendering.tool_list, visit.envelope)
+    return {"resultType": "complete", "tools": tools, "ttlMs": 0, "cacheScope": "private"}
+
+
+async def call_tool(context: Context, visit: Visit, params: types.CallToolRequestParams) -> Json:
+    catalog = visit.envelope.caller.catalog
+    if params.name == rendering.wait_tool_name(catalog):
+        return {"resultType": "complete", **await _wait(context, visit)}
+    call = await _propose(context, visit, Proposal(params.name, visit.arguments))
+    if call.status == Status.INVALID and call.error_code == "unknown_tool":
+        raise NotFound(result_of(call).message)
+    if call.is_open and _takes_tasks(context):
+        return {"resultType": "task", **rendering.task(call)}
+    return {"resultType": "complete", **rendering.call_result(call, catalog)}
+
+
+async def get_task(context: Context, visit: Visit, params: TaskParams) -> Json:
+    _require_tasks(context)
+    call = await _collect(context, visit, params.task_id, 0)
+    task = rendering.task(call)
+    if task["status"] == "completed":
+        task["result"] = {
+            "resultType": "complete",
+            **rendering.call_result(call, visit.envelope.caller.catalog),
+        }
+    return task
+
+
+async def update_task(context: Context, visit: Visit, params: TaskParams) -> Json:
+    """No task asks its client for input, so whatever it answers is ignored."""
+    _require_tasks(context)
+    await delivery.follow(visit.envelope, params.task_id, 0)
+    return {}
+
+
+async def cancel_task(context: Context, visit: Visit, params: TaskParams) -> Json:
+    _require_tasks(context)
+    await delivery.follow(visit.envelope, params.task_id, 0)
+    call = await in_pool(cancel_call, params.task_id, actor=visit.envelope.caller.actor)
+    if call.status == Status.CANCELLED:
+        await delivery.deliver(call)
+    return {}
+
+
+async def _propose(context: Context, visit: Visit, proposal: Proposal) -> Call:
+    envelope, started = visit.envelope, time.monotonic()
+    while True:
+        accepted = await in_pool(intake.propose, envelope, proposal, collect=True)
+        call = accepted.call
+        if call.is_open:
+            call = await _see_through(call, visit, started, 0 if _takes_tasks(context) else visit.wait)
+        is_collecting = accepted.joined and accepted.call.status not in (*OPEN, Status.UNKNOWN)
+        if not call.undelivered or await _has_left(context):
+            return call
+        if await delivery.deliver(call) or not is_collecting:
+            return call
+        # Another repeat collected the result first, so this one is a new call.
+
+
+async def _see_through(call: Call, visit: Visit, started: float, brief_wait: float) -> Call:
+    """An allowed call is waited for as long as a client will bear; a held one, briefly."""
+
+    def is_done_or_was_held(calls: waiting.Calls) -> bool:
+        return waiting.are_done(calls) or calls[call.id].round > 0
+
+    caller, patience = visit.envelope.caller, max(rendering.LONGEST_SILENCE, visit.wait)
+    call = (await waiting.wait_for(caller, [call.id], is_done_or_was_held, patience))[call.id]
+    if call.is_open or call.round:
+        # Before any more waiting, so that the debt stands if the client gives up.
+        await in_pool(owe_outcomes, [call])
+        call = await delivery.follow(visit.envelope, call.id, started + brief_wait - time.monotonic())
+    return call
+
+
+async def _wait(context: Context, visit: Visit) -> Json:
+    try:
+        arguments = read_arguments(visit.arguments)
+        if errors := _WAIT_INPUT.errors(arguments):
+            return rendering.error_result("; ".join(errors))
+        call = await _collect(context, visit, arguments["handle"], arguments.get("seconds", visit.wait))
+    except (StrictError, NotFound) as error:
+        return rendering.error_result(str(error))
+    return rendering.call_result(call, visit.envelope.caller.catalog)
+
+
+async def _collect(context: Context, visit: Visit, handle: str, seconds: float) -> Call:
+    call = await delivery.follow(visit.envelope, handle, seconds)
+    if not call.is_open:
+        await in_pool(delivery.carry_labels, visit.envelope, call)
+        if not await _has_left(context):
+            await delivery.deliver(call)
+    return call
+
+
+async def _has_left(context: Context) -> bool:
+    """A client that has hung up is still owed the result."""
+    assert context.request
+    return bool(await context.request.is_disconnected())
+
+
+def _takes_tasks(context: Context) -> bool:
+    capabilities = context.session.client_capabilities
+    return bool(capabilities and TASKS in (capabilities.extensions or {}))
+
+
+def _require_tasks(context: Context) -> None:
+    if not _takes_tasks(context):
+        needed = {"requiredCapabilities": {"extensions": {TASKS: {}}}}
+        raise MCPError(types.MISSING_REQUIRED_CLIENT_CAPABILITY, "Declare the tasks extension.", needed)
