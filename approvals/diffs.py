@@ -57,6 +57,11 @@ def diff(before: Any, after: Any) -> Diff:
     return Diff([c for c in found if c.kind != "same"], [c for c in found if c.kind == "same"])
 
 
+def of_preview(preview: dict[str, Any] | None) -> Diff | None:
+    sides = [(preview or {}).get(side) for side in ("before", "after")]
+    return None if sides == [None, None] else diff(*sides)
+
+
 def spell(path: Path) -> str:
     """A path that cannot be mistaken for another: odd keys are quoted."""
     steps = (

@@ -59,3 +59,9 @@ def duration(seconds: float | None) -> str:
 @register.filter
 def milliseconds(amount: float | None) -> str:
     return "" if amount is None or isinstance(amount, str) else duration(amount / 1000)
+
+
+@register.filter
+def pairs(mapping: dict[str, object] | None) -> list[tuple[str, object]]:
+    """In a template, `mapping.items` would give the value of a key that is named "items"."""
+    return list((mapping or {}).items())

@@ -1,10 +1,12 @@
 """What the frame around every page shows."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 from django.http import HttpRequest
 
 from accounts.models import User
+from approvals.queue import pending_count
 from dispatch.models import Freeze
 
 
@@ -21,6 +23,7 @@ SECTIONS = (
     Section("Approvals", "key", ("/approvals/",), ("reviewer", "admin")),
     Section("Runs", "runs", ("/runs/",), EVERYONE),
     Section("Audit", "audit", ("/audit/",), ("auditor", "admin")),
+    Section("Insights", "insights", ("/insights/",), ("auditor", "admin")),
     Section("Catalog", "catalog", ("/catalog/",), ("auditor", "admin")),
     Section("Settings", "settings", ("/settings/",), ("admin",)),
 )
@@ -32,6 +35,7 @@ def chrome(request: HttpRequest) -> dict[str, Any]:
         return {}
     return {
         "sections": [(each, _holds(each, request.path)) for each in SECTIONS if user.has_role(*each.roles)],
+        "pending_count": partial(pending_count, user.tenant_id),
         "freezes": Freeze.objects.filter(tenant_id=user.tenant_id).order_by("id"),
     }
 

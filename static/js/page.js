@@ -1,5 +1,6 @@
 // Behaviour that any page asks for with a data attribute.
 
+import { onKey } from "./keys.js";
 import { keepTimes } from "./times.js";
 
 keepTimes();
@@ -32,13 +33,15 @@ document.addEventListener("change", ({ target }) => {
   if (target.form && "autosubmit" in target.form.dataset) target.form.requestSubmit();
 });
 
-// A control with data-key="x" is pressed, or focused, by that key.
-document.addEventListener("keydown", (event) => {
-  const busy = event.target.closest("input:not([type=checkbox]), textarea, select, dialog");
-  if (busy || event.repeat || event.ctrlKey || event.metaKey || event.altKey) return;
-  const control = document.querySelector(`[data-key="${CSS.escape(event.key)}"]:not([hidden])`);
-  if (!control) return;
-  event.preventDefault();
+document.addEventListener("keydown", ({ target, key, ctrlKey, metaKey }) => {
+  if (key === "Enter" && (ctrlKey || metaKey) && "submitKey" in target.dataset) target.form.requestSubmit();
+});
+
+// A control with data-key="x" is pressed by that key, or focused if it takes text.
+onKey((key) => {
+  const control = document.querySelector(`[data-key="${CSS.escape(key)}"]`);
+  if (!control || control.closest("[hidden]")) return false;
   control.focus();
-  if (!control.matches("input, select, textarea, [data-focus-only]")) control.click();
+  control.click();
+  return true;
 });

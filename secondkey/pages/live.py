@@ -1,0 +1,32 @@
+from django.conf import settings
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.views.decorators.http import require_safe
+
+from accounts.models import Role
+from accounts.signin.views import user_of
+from approvals.glance import is_sandboxed
+from audit.viewers import role_required
+from dispatch.catalog import current_catalog
+from secondkey.pages import feed, panels
+from secondkey.pages.freezes import FREEZERS
+
+
+@role_required(*Role.values)
+@require_safe
+def live_page(request: HttpRequest) -> HttpResponse:
+    user, wanted = user_of(request), feed.Filter.read(request.GET)
+    tools = current_catalog(user.tenant_id).config.tools
+    isolations = {name: tool.sandbox.isolation for name, tool in tools.items() if is_sandboxed(tool)}
+    context = {
+        **panels.figures(user.tenant_id),
+        "rows": feed.rows(user.tenant_id, wanted),
+        "filter": wanted,
+        "outcomes": feed.OUTCOMES,
+        "length": feed.LENGTH,
+        "has_tools": bool(tools),
+        "weak_tools": [each for each in isolations.items() if each[1] in ("none", "process")],
+        "may_freeze": user.has_role(*FREEZERS),
+        "public_url": settings.PUBLIC_URL,
+    }
+    return render(request, "live/live.html", context)
