@@ -9,9 +9,9 @@ from accounts.models import AgentKey, in_force
 METADATA_PATH = "/.well-known/oauth-protected-resource"
 
 
-def challenge(resource: str = "/mcp") -> str:
-    """The WWW-Authenticate header for a 401 from that path."""
-    return f'Bearer resource_metadata="{settings.PUBLIC_URL}{METADATA_PATH}{resource}"'
+def challenge() -> str:
+    """The WWW-Authenticate header for a 401 from /mcp."""
+    return f'Bearer resource_metadata="{settings.PUBLIC_URL}{METADATA_PATH}/mcp"'
 
 
 @require_safe

@@ -90,7 +90,7 @@ def test_an_invited_user_joins_and_is_offered_an_app(tenant, page):
     page.get_by_label("The same again").fill(PASSWORD)
     press(page, "Create my account")
     press(page, "Add an app")
-    expect(page.locator("form img")).to_be_visible()
+    expect(page.get_by_alt_text("QR code")).to_be_visible()
     assert is_sound(page)
 
 

@@ -13,10 +13,8 @@ from mcp.shared.auth import ProtectedResourceMetadata
 from accounts import actions, jwks
 from accounts.actions.trusts import trust_issuer
 from accounts.bearers import agent_key
-from accounts.resource import challenge
 from audit.errors import Forbidden, Refusal, Unavailable
-from tests.support.accounts import visitor
-from tests.support.clients import AgentClient
+from tests.support.clients import AgentClient, http
 from tests.support.upstream import scripted_upstream
 
 
@@ -66,11 +64,11 @@ def trust(agent, issuer):
 def test_a_jwt_from_a_real_provider_names_the_principal(agent, provider):
     client, back = secrets.token_hex(8), "http://127.0.0.1/back"
     asked = {"client_id": client, "redirect_uri": back, "response_type": "code", "scope": "openid"}
-    with httpx2.Client(base_url=provider) as http:
-        http.put("/users/ann", json={"azp": client, "tier": "gold"})
-        answer = http.post("/oauth2/authorize", params=asked, data={"sub": "ann"}).headers["location"]
+    with httpx2.Client(base_url=provider) as there:
+        there.put("/users/ann", json={"azp": client, "tier": "gold"})
+        answer = there.post("/oauth2/authorize", params=asked, data={"sub": "ann"}).headers["location"]
         grant = {"grant_type": "authorization_code", "code": parse_qs(urlsplit(answer).query)["code"][0]}
-        tokens = http.post(
+        tokens = there.post(
             "/oauth2/token", data=grant | {"redirect_uri": back}, auth=(client, "secret")
         ).json()
     assert agent_key(tokens["id_token"]) is None
@@ -168,8 +166,20 @@ def test_known_keys_outlast_an_outage_for_a_while(trust, issuer, monkeypatch):
         agent_key(issuer.issue())
 
 
-def test_the_challenge_leads_mcp_clients_to_the_issuer(trust, issuer):
-    metadata = ProtectedResourceMetadata.model_validate_json(visitor().get(challenge().split('"')[1]).content)
+def test_mcp_leads_a_client_to_the_issuer_and_then_takes_its_jwt(server, trust, issuer):
+    def ask(**headers):
+        headers["Accept"] = "application/json, text/event-stream"
+        client = {
+            "protocolVersion": "2025-06-18",
+            "capabilities": {},
+            "clientInfo": {"name": "app", "version": "1"},
+        }
+        greeting = {"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": client}
+        return http().post(f"{server}/mcp", json=greeting, headers=headers)
+
+    assert ask(Authorization=f"Bearer {issuer.issue()}").status_code == 200
+    pointer = ask().headers["www-authenticate"].split('"')[1]
+    metadata = ProtectedResourceMetadata.model_validate_json(http().get(pointer).content)
     assert str(metadata.resource) == f"{settings.PUBLIC_URL}/mcp"
     assert issuer.url in map(str, metadata.authorization_servers)
 

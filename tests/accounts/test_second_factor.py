@@ -21,7 +21,7 @@ def code(secret, later=0):
 def secret(ada):
     """Ada has added an authenticator app that holds this."""
     sign_in(client := visitor(), ada.username)
-    shown = re.search(r'value="([A-Z2-7]{32})"', text_of(client.get("/accounts/app/add/")))[1]
+    shown = re.search(r">([A-Z2-7]{32})<", text_of(client.get("/accounts/app/add/")))[1]
     assert client.post("/accounts/app/add/", {"code": code(shown)}).status_code == 302
     return shown
 

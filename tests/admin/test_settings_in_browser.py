@@ -9,6 +9,8 @@ from tests.support.upstream import scripted_upstream
 
 pytestmark = pytest.mark.no_database
 
+CLIPPED = "[...document.querySelectorAll('.card')].filter(card => card.scrollWidth > card.clientWidth).length"
+
 
 @pytest.fixture(scope="module")
 def browser():
@@ -54,3 +56,4 @@ def test_every_page_fits_and_is_accessible(browser, cast, shop, viewport, scheme
         for path in (*tabs, f"agents/{agent.id}", f"users/{person.id}"):
             assert page.goto(f"/settings/{path}/").ok
             assert (path, serious_findings(page), overflows(page)) == (path, [], False)
+            assert page.evaluate(CLIPPED) == 0, path

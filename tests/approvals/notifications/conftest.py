@@ -9,6 +9,7 @@ from standardwebhooks import Webhook
 from accounts.actions import set_secret
 from approvals import upkeep
 from approvals.models import Delivery
+from approvals.notifications import sending
 from tests.support.upstream import scripted_upstream
 from tests.support.waiting import eventually
 
@@ -72,7 +73,9 @@ class Listener:
 
 
 @pytest.fixture
-def listener(tenant):
+def listener(tenant, monkeypatch):
+    # So that a retry happens only when a test asks, however slow the machine.
+    monkeypatch.setattr(sending, "RETRY_SECONDS", [600] * len(sending.RETRY_SECONDS))
     with scripted_upstream() as server:
         listening = Listener(server, tenant)
         yield listening

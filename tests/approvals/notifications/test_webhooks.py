@@ -7,6 +7,7 @@ from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 from standardwebhooks import Webhook
 
+from approvals.actions import reject
 from approvals.notifications import outbox, sending
 from audit.errors import Refusal
 from audit.signals import checkpoint_signed
@@ -90,8 +91,6 @@ def test_redacted_fields_and_detected_secrets_are_not_sent(cast, shop, listener)
 
 
 def test_a_change_that_rolls_back_tells_nobody(cast, listener, hooked):
-    from approvals.actions import reject
-
     hooked(events=["decided"])
     call = cast.agent.refund()
     with transaction.atomic():
@@ -118,10 +117,10 @@ def test_a_failure_is_retried_under_the_same_id(cast, listener, hooked, failure)
 
 def test_retry_after_is_honoured(cast, listener, hooked):
     hooked()
-    listener.answer("hook", (429, {}, {"Retry-After": "900"}))
+    listener.answer("hook", (429, {}, {"Retry-After": "9000"}))
     cast.agent.refund()
     listener.settle()
-    assert listener.outbox.get().due_at > timezone.now() + timedelta(minutes=10)
+    assert listener.outbox.get().due_at > timezone.now() + timedelta(hours=2)
 
 
 def test_giving_up_is_recorded_without_the_address(cast, listener, hooked, caplog):
