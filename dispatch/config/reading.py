@@ -54,6 +54,7 @@ class Document:
         """Given `data`, `path` is only a name for messages."""
         self.path = path
         self._text = read_text(path) if data is None else _decoded(data, path)
+        self._is_json = path.suffix.lower() == ".json"
         self._yaml = YAML(typ="safe", pure=True)
         self._values_left = MAX_VALUES
         self._faults: dict[str, None] = {}
@@ -80,10 +81,11 @@ class Document:
 
     @cached_property
     def _root(self) -> Node | None:
-        is_json = self.path.suffix.lower() == ".json"
         try:
             # JSON may be indented with tabs, and YAML may not.
-            root: Node | None = self._yaml.compose(self._text.replace("\t", " ") if is_json else self._text)
+            root: Node | None = self._yaml.compose(
+                self._text.replace("\t", " ") if self._is_json else self._text
+            )
         except MarkedYAMLError as error:
             raise BadFile(self._syntax_fault(error)) from None
         except YAMLError as error:
@@ -136,6 +138,8 @@ class Document:
 
     def _string(self, node: ScalarNode) -> str:
         text: str = node.value
+        if self._is_json and not node.style and text in ("NaN", "Infinity", "-Infinity"):
+            self._fault(node, f"{text} is not a value that JSON can hold")
         with suppress(UnicodeError):  # JSON writes one astral character as two escapes
             text = text.encode("utf-16", "surrogatepass").decode("utf-16")
         if _UNSTORABLE.search(text):

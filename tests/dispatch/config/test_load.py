@@ -98,6 +98,11 @@ def test_a_faulty_file_says_where_and_why(faults, content, message):
     assert message in problem
 
 
+def test_infinity_in_json_is_refused_and_not_read_as_text(faults):
+    (problem,) = faults(tools={"it": READ | {"mock": {"result": float("inf")}}})
+    assert "Infinity is not a value that JSON can hold" in problem
+
+
 def test_aliases_cannot_multiply_without_bound(faults, monkeypatch):
     monkeypatch.setattr("dispatch.config.reading.MAX_VALUES", 1000)
     levels = "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}, *a{n}]\n" for n in range(30))
