@@ -31,7 +31,7 @@ def catalog_name(server: McpServerConfig, name: str) -> str:
 
 
 def with_mcp_tools(bundle: Bundle, problems: list[Problem]) -> Bundle:
-    """Adds a tool for each pin, and adds to `problems`. A server whose pins the bundle lacks gives no tools."""
+    """Adds a tool for each pin, and adds to `problems`. A server with no pins gives no tools."""
     config = bundle.config
     written = [name for name, tool in config.tools.items() if tool.mcp]
     if not written and not config.mcp_servers:

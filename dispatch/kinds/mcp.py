@@ -66,7 +66,8 @@ class McpKind(Kind):
         if inspect := self.source.inspect:
             with suppress(Declined):
                 if inspect.id is None:
-                    return f"{self.source.server}/{inspect.tool} {canonical(self.reader_arguments(inspect, variables))}"
+                    arguments = canonical(self.reader_arguments(inspect, variables))
+                    return f"{self.source.server}/{inspect.tool} {arguments}"
                 if not expression(inspect.id).names & {"resource", "version"}:
                     return previews.identifier("id", inspect.id, variables)
         return None

@@ -75,7 +75,7 @@ def _in_force(tenant: str, bundle: Bundle) -> dict[str, Quarantine]:
 def _quarantine(tenant: str, name: str, source: McpSource, diff: str) -> None:
     diff = Redactor().text(sanitize(diff))
     if len(diff) > MAX_DIFF_CHARACTERS:
-        diff = f"{diff[:MAX_DIFF_CHARACTERS]}\n[The rest is left out. `secondkey tools import mcp --check` shows all.]"
+        diff = f"{diff[:MAX_DIFF_CHARACTERS]}\n[Cut. `secondkey tools import mcp --check` shows all of it.]"
     _, is_new = Quarantine.objects.get_or_create(
         tenant_id=tenant, tool=name, pin=source.pin, defaults={"diff": diff}
     )

@@ -53,7 +53,7 @@ def _part(block: Json) -> str | Attachment:
 
 
 def _value(texts: list[str], structured: Any, tool: ToolConfig) -> Any:
-    """One copy of what a server often says twice, and as JSON where it can be, so that fields are redacted."""
+    """One copy of what a server often says twice, as JSON if it can be, so that fields are redacted."""
     parts = [_parsed(text) for text in texts]
     prose = "\n".join(part for part in parts if isinstance(part, str))
     if structured is None:

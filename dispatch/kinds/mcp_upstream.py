@@ -1,4 +1,4 @@
-"""One call's dealings with an MCP server: greeting it, holding it to its pins, and outlasting its restarts."""
+"""One call's dealings with an MCP server: greeting it, holding it to its pins, outlasting its restarts."""
 
 import time
 from collections.abc import Callable

@@ -67,7 +67,7 @@ class Bridge:
         self._http = httpx2.AsyncClient(
             headers=headers,
             timeout=httpx2.Timeout(360, connect=10),
-            # The gateway closes an idle connection after five seconds, and a call cannot safely be sent twice.
+            # The gateway soon closes an idle connection, and a call cannot safely be sent twice.
             limits=httpx2.Limits(max_connections=None, keepalive_expiry=2),
             trust_env=urlsplit(url).hostname not in LOOPBACK,
         )

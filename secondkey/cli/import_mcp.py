@@ -223,7 +223,6 @@ def _advise(name: str, server: "McpServerConfig", offered: "Pins", *, new: set[s
         )
         click.echo("    tools:")
         for tool in reads:
-            click.echo(
-                f"      {tool if tool.isidentifier() and tool.isascii() else json.dumps(tool)}: {{effect: read}}"
-            )
+            key = tool if tool.isidentifier() and tool.isascii() else json.dumps(tool)
+            click.echo(f"      {key}: {{effect: read}}")
         click.echo()
