@@ -45,7 +45,7 @@ def connect(server, cast, shop):
     @asynccontextmanager
     async def connected():
         async with AsyncSecondkey(server, key) as client:
-            yield client.for_run("ticket", on_behalf_of="ada")
+            yield client.for_run("ticket/17", on_behalf_of="ada")
 
     return connected
 

@@ -1,4 +1,4 @@
-"""Each provider as its own SDK knows it: its types, its real client, and the replies that its API would send."""
+"""Each provider as its own SDK knows it: its types, its real client, and its API's replies."""
 
 import json
 from functools import cache
@@ -34,7 +34,7 @@ class OpenAIChat:
     question = {"role": "user", "content": "Help."}
 
     def reply(self, calls):
-        """`calls` are (id, name, arguments). Every reply uses 100 tokens of input, 40 of them cached, and 20 of output."""
+        """`calls` are (id, name, arguments). Each uses 100 tokens of input, 40 cached, and 20 of output."""
         tool_calls = [
             {"id": id, "type": "function", "function": {"name": name, "arguments": json.dumps(arguments)}}
             for id, name, arguments in calls
@@ -249,7 +249,9 @@ class Gemini:
     def client(self, url):
         from google import genai
 
-        client = genai.Client(vertexai=False, api_key="none", http_options={"base_url": url})
+        client = genai.Client(
+            vertexai=False, api_key="none", http_options={"base_url": url, "api_version": "v1beta"}
+        )
 
         def ask(messages, tools):
             response = client.models.generate_content(model="m", contents=messages, config={"tools": tools})

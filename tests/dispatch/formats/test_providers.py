@@ -112,7 +112,8 @@ def test_ids_may_repeat(provider):
         ),
         (
             "anthropic",
-            '[{"type": "tool_use", "name": "a"}, {"type": "server_tool_use"}, {"type": "tool_use", "name": "\\u0000"}]',
+            '[{"type": "tool_use", "name": "a"}, {"type": "server_tool_use"},'
+            ' {"type": "tool_use", "name": "\\u0000"}]',
         ),
         ("gemini", '{"parts": [{"functionCall": {"name": "a"}}, {"functionCall": {}}]}'),
         (
