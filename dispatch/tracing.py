@@ -10,7 +10,7 @@ onward: Callable[[Call], str] = lambda call: call.traceparent  # noqa: E731
 
 
 def make_up() -> str:
-    """For a request that brought none. Its parent's id repeats the trace's, which marks it as no real span."""
+    """For a request that brought none. Its parent's id repeats the trace's, which marks it as made up."""
     trace_id = secrets.token_hex(16)
     return f"00-{trace_id}-{trace_id[:16]}-01"
 

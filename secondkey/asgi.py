@@ -7,6 +7,7 @@ from typing import Any
 from django.conf import settings
 from django.core.handlers.asgi import ASGIHandler
 from django.core.handlers.exception import convert_exception_to_response
+from django.utils.module_loading import import_string
 
 from audit.errors import TooLarge
 from dispatch import changes, waiting
@@ -15,6 +16,7 @@ from secondkey.api import refuse
 Scope = dict[str, Any]
 Receive = Callable[[], Awaitable[Mapping[str, Any]]]
 Send = Callable[[Mapping[str, Any]], Awaitable[None]]
+Application = Callable[[Scope, Receive, Send], Awaitable[None]]
 
 AGENT_PATHS = ("/api/v1/calls", "/api/v1/turns", "/api/v1/tools", "/api/v1/runs", "/healthz", "/metrics")
 
@@ -31,28 +33,34 @@ class AgentHandler(ASGIHandler):
 
 
 agents, pages = AgentHandler(), ASGIHandler()
+_lazy: dict[str, Application] = {}
 
 
 async def application(scope: Scope, receive: Receive, send: Send) -> None:
     if scope["type"] == "lifespan":
         await _lifespan(receive, send)
     elif scope["type"] == "websocket":
-        from secondkey.pages.sockets import application as sockets
-
+        sockets = await _imported("secondkey.pages.sockets")
         await sockets(scope, receive, send)
     else:
         try:
-            await _handler_for(scope["path"])(scope, _bounded(scope, receive), send)
+            handler = await _handler_for(scope["path"])
+            await handler(scope, _bounded(scope, receive), send)
         except TooLarge as refusal:
             await agents.send_response(refuse(None, refusal), send)
 
 
-def _handler_for(path: str) -> Callable[[Scope, Receive, Send], Awaitable[None]]:
+async def _handler_for(path: str) -> Application:
     if path in ("/mcp", "/mcp/"):
-        from dispatch.mcp import application as mcp  # the SDK is slow to import
-
-        return mcp
+        return await _imported("dispatch.mcp")
     return agents if path.startswith(AGENT_PATHS) else pages
+
+
+async def _imported(module: str) -> Application:
+    """On first use, and off the event loop: the MCP SDK alone takes a second to import."""
+    if module not in _lazy:
+        _lazy[module] = await asyncio.to_thread(import_string, f"{module}.application")
+    return _lazy[module]
 
 
 def _bounded(scope: Scope, receive: Receive) -> Receive:

@@ -184,7 +184,8 @@ def test_one_key_sent_at_once_for_different_runs_makes_one_call(cast, shop):
 def test_long_polls_hold_no_threads_and_end_when_the_call_does(cast):
     held = cast.agent.refund()
     before = threading.active_count()
-    request = f"GET /api/v1/calls/{held['id']}?wait=100 HTTP/1.0\r\nAuthorization: Bearer {cast.agent.bearer}\r\n\r\n"
+    request = f"GET /api/v1/calls/{held['id']}?wait=100 HTTP/1.0\r\n"
+    request += f"Authorization: Bearer {cast.agent.bearer}\r\n\r\n"
     with ExitStack() as stack:
         address = urlsplit(cast.agent.url)
         polls = [
