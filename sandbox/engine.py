@@ -32,8 +32,9 @@ class Engine:
     """Made only once the engine has answered."""
 
     def __init__(self, timeout: float) -> None:
-        self.api = _client(timeout)
-        self.slow = _client(SLOW_SECONDS, self.api.api_version)
+        # The SDK's type stubs cover too little of its low-level client to be of use.
+        self.api: Any = _client(timeout)
+        self.slow: Any = _client(SLOW_SECONDS, self.api.api_version)
         self._info: dict[str, Any] = {}
         self._asked = 0.0
 

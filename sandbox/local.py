@@ -29,12 +29,9 @@ _launcher = ThreadPoolExecutor(1, thread_name_prefix="sandbox-launcher")
 class LocalBox(Box):
     def __init__(self, isolation: str, profile: Profile, command: list[str], **popen: Any) -> None:
         ours, theirs = socket.socketpair()
-        streams = {"stdin": theirs, "stdout": theirs, "stderr": subprocess.PIPE}
+        popen |= {"stdin": theirs, "stdout": theirs, "stderr": subprocess.PIPE, "start_new_session": True}
         try:
-            launch = _launcher.submit(
-                subprocess.Popen, command, cwd="/", start_new_session=True, **streams, **popen
-            )
-            self.process = launch.result()
+            self.process = _launcher.submit(lambda: subprocess.Popen(command, cwd="/", **popen)).result()
         except OSError as error:
             ours.close()
             raise Unavailable(f"The {isolation} sandbox did not start: {error}") from error

@@ -180,12 +180,11 @@ def _tools(catalog: "Catalog", ladder: "Ladder") -> Iterator[Finding]:
 
 def _secrets(catalog: "Catalog", tenant: str) -> Iterator[Finding]:
     from accounts.secrets import read_secret
-    from dispatch.kinds.sandboxed import SandboxedKind
+    from dispatch.kinds.sandboxed import sandboxed_kinds
 
     credentials = catalog.config.credentials.values()
     names = {name for each in credentials for name in (each.secret, each.client_cert) if name}
-    kinds = (tool.kind for tool in catalog.tools.values())
-    names |= {name for kind in kinds if isinstance(kind, SandboxedKind) for name in kind.secrets}
+    names |= {name for kind in sandboxed_kinds(catalog) for name in kind.secrets}
     for name in sorted(names):
         if read_secret(tenant, name) is None:
             yield Finding(Verdict.FAULT, f"secret {name}", f"it is not set. Run: secondkey secret set {name}")

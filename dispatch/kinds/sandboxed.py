@@ -146,9 +146,15 @@ class SandboxedKind(Kind):
                 yield f"sandbox.mounts: the sandbox needs {mount.target} for itself"
 
 
+def sandboxed_kinds(catalog: "Catalog") -> Iterator[SandboxedKind]:
+    for tool in catalog.tools.values():
+        kind = getattr(tool.kind, "program", tool.kind)  # an MCP server's, if it is run here
+        if isinstance(kind, SandboxedKind):
+            yield kind
+
+
 def tools_by_profile(catalog: "Catalog") -> dict[Profile, list[str]]:
     profiles: dict[Profile, list[str]] = {}
-    for name, tool in catalog.tools.items():
-        if isinstance(tool.kind, SandboxedKind):
-            profiles.setdefault(tool.kind.profile, []).append(name)
+    for kind in sandboxed_kinds(catalog):
+        profiles.setdefault(kind.profile, []).append(kind.name)
     return profiles

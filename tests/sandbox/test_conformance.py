@@ -67,7 +67,8 @@ def test_it_has_none_of_the_hosts_files_variables_processes_or_network(rung, tmp
 def test_only_scratch_is_writable_and_nothing_is_left_from_the_call_before(rung):
     litter = """
         import builtins
-        found = [os.listdir("/tmp/work"), os.listdir("/dev/shm"), hasattr(builtins, "mark"), "MARK" in os.environ]
+        found = [os.listdir("/tmp/work"), os.listdir("/dev/shm")]
+        found += [hasattr(builtins, "mark"), "MARK" in os.environ]
         found.append(len([name for name in os.listdir("/proc") if name.isdigit()]))
         written = []
         for folder in ("/", "/usr", "/etc", "/dev", "/tmp/work", "/dev/shm"):

@@ -1,7 +1,8 @@
 """Python tools as their authors meet them. The `process` rung serves, since it starts fastest."""
 
-import json
 import os
+import subprocess
+import sys
 import threading
 
 import pytest
@@ -10,6 +11,7 @@ from pydantic import ValidationError
 from dispatch.kinds.base import Conflict, Inspection, Success
 from sandbox.guest import wire
 from tests.support.certificates import Authority
+from tests.support.needs import ROOT
 from tests.support.ports import free_port
 from tests.support.sandboxes import TRACE_ID, body, call, session, tool
 from tests.support.upstream import scripted_upstream
@@ -38,7 +40,7 @@ def test_inspect_and_run_share_one_sandbox_and_ctx_has_what_the_contract_says():
         looks = []
         def inspect(args, ctx):
             looks.append(ctx.version)
-            return {"id": 7, "version": 3, "summary": "Close it", "before": {"open": True}, "link": "javascript:x"}
+            return {"id": 7, "version": 3, "summary": "Close it", "before": {"open": True}, "link": "x:"}
         async def run(args, ctx):
             names = "tenant principal roles call_id trace_id locale idempotency_key version".split()
             return [looks, ctx.principal.id, *(getattr(ctx, name) for name in names)]
@@ -69,7 +71,10 @@ def test_a_malformed_inspection_is_a_failure(value):
 
 
 def test_dates_decimals_and_uuids_become_strings_and_other_values_are_unusable():
-    code = "import datetime, decimal, uuid; return datetime.date(2030, 1, 2), decimal.Decimal('1.10'), uuid.UUID(int=1)"
+    code = """
+        import datetime, decimal, uuid
+        return datetime.date(2030, 1, 2), decimal.Decimal("1.10"), uuid.UUID(int=1)
+    """
     assert call(body(code)).value == ["2030-01-02", "1.10", "00000000-0000-0000-0000-000000000001"]
     assert call(body("return object()", effect="write")) == Success(
         unusable="The tool returned a value that is not JSON."
@@ -187,7 +192,8 @@ def test_https_goes_through_the_proxy_to_listed_hosts_only(tmp_path):
     authority = Authority()
     code = """
         import ssl, urllib.request
-        return urllib.request.urlopen(args["url"], context=ssl.create_default_context(cadata=args["ca"])).read().decode()
+        context = ssl.create_default_context(cadata=args["ca"])
+        return urllib.request.urlopen(args["url"], context=context).read().decode()
     """
     with scripted_upstream(authority.server_context("localhost", tmp_path)) as server:
         server.routes["GET /"] = (200, b"hello")
@@ -235,12 +241,24 @@ def test_the_process_rung_refuses_listed_system_calls():
     assert call(body(code)).value == "Operation not permitted"
 
 
+def test_the_process_rung_confines_for_a_worker_that_is_not_root():
+    # Everything is imported first, because this user may not be able to read the checkout.
+    script = """if True:
+        import os, sandbox.box, sandbox.local, sandbox.profile, sandbox.trials as trials, encodings.idna
+        rung = sandbox.local.Bubblewrap(sandbox.profile.Settings("tests"))
+        rung.check()
+        os.geteuid() or (os.setgroups([]), os.setgid(54321), os.setuid(54321))
+        trials.TRIALS = [each for each in trials.TRIALS if each.function in ("confined", "memory", "pids")]
+        print(os.geteuid() > 0, list(trials.try_rung("process", rung)))
+    """
+    output = subprocess.check_output([sys.executable, "-c", script], text=True, cwd=ROOT)
+    assert output == "True [('files and network', ''), ('memory', ''), ('pids', '')]\n"
+
+
 def test_a_folder_has_its_modules_and_data():
     main = "import rates\nfrom .lib import tax\ndef run(args, ctx): return rates.load() + tax.RATE"
-    rates = "import json, pathlib\ndef load(): return json.loads(pathlib.Path(__file__).with_name('r.json').read_text())"
-    kind = tool(
-        files={"main.py": main, "rates.py": rates, "r.json": json.dumps(40), "lib/tax.py": "RATE = 2"}
-    )
+    rates = "import pathlib\ndef load(): return int(pathlib.Path(__file__).with_name('r.json').read_text())"
+    kind = tool(files={"main.py": main, "rates.py": rates, "r.json": "40", "lib/tax.py": "RATE = 2"})
     assert (kind.problems(), call(kind).value) == ([], 42)
 
 

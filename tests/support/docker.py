@@ -111,11 +111,14 @@ def running_engine():
 
 @pytest.fixture(scope="session")
 def docker_engine():
-    """Has `.api`, a docker.APIClient. Make it visible with `pytest_plugins = ["tests.support.docker"]`."""
+    """Has `.api`, a docker.APIClient."""
     if not can_start_an_engine():
         try:
             connect()
         except Unavailable:
             lacking("a Docker engine")
+    from dispatch.kinds import sandboxes
+
     with running_engine() as engine:
         yield engine
+        sandboxes.shut_down()

@@ -1,0 +1,139 @@
+"""Whole REST calls to a sandboxed tool, beside llm-sandbox. docs/benchmarks/sandbox.md has the method."""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from itertools import count
+from pathlib import Path
+
+from sandbox.images import ensure_default_image
+from tests.support.clients import AgentClient
+from tests.support.docker import running_engine
+from tests.support.images import image_with
+from tests.support.processes import Instance
+
+PEER = "llm-sandbox[docker]==0.3.46"
+TARGETS = (("warm", "llm-sandbox, reused container", 1 / 5), ("cold", "llm-sandbox, cold", 1 / 2))
+# What llm-sandbox expects of an image. Both sides then run the same one.
+PEER_LINKS = {"sandbox/.sandbox-venv/bin/python": "/usr/local/bin/python3"}
+_runs = count()
+
+
+@contextmanager
+def peer(folder, image):
+    uv, python = Path(sys.executable).with_name("uv"), folder / "bin" / "python"
+    subprocess.run([uv, "-q", "venv", "--python", sys.executable, folder], check=True)
+    subprocess.run(
+        [uv, "-q", "pip", "install", "--python", python, PEER],
+        env={"UV_SYSTEM_CERTS": "1", **os.environ},
+        check=True,
+    )
+    command = [python, "-I", Path(__file__).with_name("_llm_sandbox.py"), image]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+
+        def run(mode):
+            print(mode, file=process.stdin, flush=True)
+            return float(process.stdout.readline())
+
+        yield run
+
+
+@contextmanager
+def gateway(folder, image, rungs, pool):
+    with Instance(folder, SECONDKEY_SANDBOX_IMAGE=image, SECONDKEY_SANDBOX_POOL=str(pool)) as instance:
+        tools = {
+            rung: {"effect": "read", "python": "tool.py", "sandbox": {"isolation": rung}} for rung in rungs
+        }
+        catalog = {"version": 1, "tools": tools, "rules": [{"name": "all", "then": "allow"}]}
+        (folder / "secondkey.yaml").write_text(json.dumps(catalog))
+        (folder / "tool.py").write_text("def run(args, ctx):\n    print(1)\n    return 1\n")
+        agent = AgentClient(instance.url, instance.run("agent", "add", "bench").stdout.strip())
+        instance.serve("--config", "secondkey.yaml")
+
+        def call(rung):
+            began = time.perf_counter()
+            answer = agent.call(rung, on_behalf_of=None, run=f"run-{next(_runs)}")
+            assert answer["data"] == 1, answer
+            return time.perf_counter() - began
+
+        yield call
+
+
+def settle(api):
+    """Until no container has started or ended for a moment, so that no one pays for another's clean-up."""
+    before = None
+    while (now := {(each["Id"], each["State"]) for each in api.containers(all=True)}) != before:
+        before = now
+        time.sleep(0.3)
+
+
+def rate(act, seconds, callers):
+    def keep_calling(_):
+        done = 0
+        while time.perf_counter() < began + seconds:
+            act()
+            done += 1
+        return done
+
+    began = time.perf_counter()
+    with ThreadPoolExecutor(callers) as threads:
+        return sum(threads.map(keep_calling, range(callers))) / (time.perf_counter() - began)
+
+
+def report(samples, rates):
+    print(f"\n| {'Path':32} | p50 ms | least | most |\n|---|---|---|---|")
+    for name, times in samples.items():
+        print(
+            f"| {name:32} | {statistics.median(times) * 1000:6.0f} | {min(times) * 1000:5.0f} | {max(times) * 1000:4.0f} |"
+        )
+    print()
+    for ours, theirs, target in TARGETS:
+        ratio = statistics.median(samples[f"container, {ours}"]) / statistics.median(samples[theirs])
+        print(
+            f"{ours} / {theirs}: {ratio:.2f} (target {target:.2f}: {'met' if ratio <= target else 'missed'})"
+        )
+    for rung, calls in rates.items():
+        print(f"{rung}, pool drained: {calls:.1f} calls a second")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--seconds", type=float, default=5, help="of sustained calls for each rung")
+    options, load = parser.parse_args(), os.getloadavg()[0]
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="secondkey-bench-")))
+        api = stack.enter_context(running_engine()).api
+        image = image_with(api, ensure_default_image(), "mkdir", "echo", links=PEER_LINKS)
+        stack.callback(api.remove_image, image, force=True)
+        rungs = ["container", *["gvisor"] * ("runsc" in api.info()["Runtimes"])]
+        theirs = stack.enter_context(peer(folder / "peer", image))
+        warm, cold = (stack.enter_context(gateway(folder / str(pool), image, rungs, pool)) for pool in (2, 0))
+        paths = {
+            "container, warm": lambda: warm("container"),
+            "llm-sandbox, reused container": lambda: theirs("pool"),
+            "container, cold": lambda: cold("container"),
+            "llm-sandbox, cold": lambda: theirs("cold"),
+            "llm-sandbox, cold, tuned": lambda: theirs("tuned"),
+        }
+        if "gvisor" in rungs:
+            paths["gvisor, warm"] = lambda: warm("gvisor")
+        samples = {name: [] for name in paths}
+        for number in range(options.rounds + 1):  # in turn, so that the machine's load falls on all alike
+            for name, path in paths.items():
+                settle(api)
+                samples[name] += [path()][:number]  # the first round only warms up
+        rates = {rung: rate(lambda rung=rung: warm(rung), options.seconds, callers=4) for rung in rungs}
+    print(f"{os.cpu_count()} processors; load average {load:.1f} before and {os.getloadavg()[0]:.1f} after")
+    report(samples, rates)
+
+
+if __name__ == "__main__":
+    main()
