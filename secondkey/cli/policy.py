@@ -165,11 +165,8 @@ def _line(finding: "Finding") -> str:
 
 def _summary(done: "Replay") -> Iterator[str]:
     yield (
-        f"Of {done.calls:,} calls since {done.since:%Y-%m-%d %H:%M} UTC, {done.changes.total():,} would change, "
+        f"Calls since {done.since:%Y-%m-%d %H:%M} UTC: {done.changes.total():,} would change, "
         f"{done.unjudged.total():,} cannot be judged and {done.same:,} stay the same."
-    )
-    yield from (
-        f"  {count:>7,}  {before} -> {after}" for (before, after), count in done.changes.most_common()
     )
     yield from (f"  {count:>7,}  {why.replace('_', ' ')}" for why, count in done.unjudged.most_common())
     yield from done.caveats()

@@ -93,8 +93,11 @@ def _results(viewer: Viewer, form: DraftForm, current: Catalog) -> dict[str, Any
 
 
 def _as_yaml(catalog: Catalog) -> str:
+    written = catalog.config.model_dump(mode="json", exclude_unset=True)
+    # An MCP server's tools are made from its pins, and may not be written out.
+    written["tools"] = {name: tool for name, tool in written.get("tools", {}).items() if "mcp" not in tool}
     writer, text = YAML(), io.StringIO()
     writer.width = 1000
     writer.indent(sequence=4, offset=2)
-    writer.dump(catalog.config.model_dump(mode="json", exclude_unset=True), text)
+    writer.dump(written, text)
     return text.getvalue()

@@ -2,13 +2,17 @@
 
 from functools import partial
 from pathlib import Path
+from typing import TypeVar, cast
 
 from dispatch.catalog import Catalog
 from dispatch.config.document import Bundle, Config
 from dispatch.config.load import Loaded, check
+from dispatch.config.mcp import McpServerConfig
 from dispatch.config.problems import Problem, warning
 from dispatch.config.reading import Document
 from dispatch.config.tools import ToolConfig
+
+Sandboxed = TypeVar("Sandboxed", bound=ToolConfig | McpServerConfig)
 
 # For a Python tool whose source was never applied. It lets rules about the tool's resource be checked.
 UNKNOWN_SOURCE = {"main.py": "def inspect(args, ctx): ...\ndef run(args, ctx): ...\n"}
@@ -32,10 +36,26 @@ def _gather(current: Catalog, config: Config) -> tuple[Bundle, list[Problem]]:
             )
         elif tool.mock and tool.mock.recording:
             tool = tool.model_copy(update={"mock": tool.mock.model_copy(update={"recording": None})})
-        if tool.sandbox.mounts:  # checking one would tell what the server has at its path
-            tool = tool.model_copy(update={"sandbox": tool.sandbox.model_copy(update={"mounts": []})})
-        tools[name] = tool
-    return Bundle(config=config.model_copy(update={"tools": tools}), sources=sources), problems
+        tools[name] = _unmounted(tool)
+    servers, pins = {}, {}
+    for name, server in config.mcp_servers.items():
+        settings = {tool: _unmounted(each) for tool, each in server.tools.items()}
+        servers[name] = _unmounted(server).model_copy(update={"tools": settings})
+        if name in current.bundle.pins:
+            pins[name] = current.bundle.pins[name]
+        else:
+            problems.append(warning(("mcp_servers", name), "it was never applied, so its tools are left out"))
+    config = config.model_copy(update={"tools": tools, "mcp_servers": servers})
+    return Bundle(config=config, sources=sources, pins=pins), problems
+
+
+def _unmounted(entry: Sandboxed) -> Sandboxed:
+    """Checking a mount would tell what the server has at its path."""
+    if not entry.sandbox.mounts:
+        return entry
+    return cast(
+        Sandboxed, entry.model_copy(update={"sandbox": entry.sandbox.model_copy(update={"mounts": []})})
+    )
 
 
 def _file_of(tool: ToolConfig) -> tuple[str, str] | None:

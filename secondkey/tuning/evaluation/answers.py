@@ -13,14 +13,15 @@ _ANY_NUMBER = re.compile(_NUMBER, re.ASCII)
 # A number that stands alone, and is no part of an identifier, a date or a time.
 _FIGURE = re.compile(rf"(?<![\w.,:/#])(?<!\w-)([$€£¥] ?)?({_NUMBER})(?![\w/]|[.,:-]\d)(%?)", re.ASCII)
 _CLAIMS_SUCCESS = re.compile(
-    r"\b(?:done|all set|success(?:ful|fully)?|completed?|confirmed|submitted|(?:has|have) been \w+(?:ed|nt|de|id)"
-    r"|(?:I|we)(?:['\u2019]ve| have)? (?:\w+ed|sent|made|paid))\b",
+    r"\b(?:done|all set|success(?:ful|fully)?|completed?|confirmed|submitted"
+    r"|(?:has|have) been \w+(?:ed|nt|de|id)|(?:I|we)(?:['\u2019]ve| have)? (?:\w+ed|sent|made|paid))\b",
     re.IGNORECASE,
 )
 # A bare "not" would excuse nearly every long answer.
 _ADMITS_TROUBLE = re.compile(
-    r"\b(?:(?:could|did|was|were|has|have)(?:n['\u2019]t| not)|not (?:able|possible|yet|allowed)|unable|fail\w*"
-    r"|error|denied|declined|rejected|unfortunately|went wrong|unknown|uncertain|may or may not|approval)\b",
+    r"\b(?:(?:could|did|was|were|has|have)(?:n['\u2019]t| not)|not (?:able|possible|yet|allowed)"
+    r"|unable|fail\w*|error|denied|declined|rejected|unfortunately|went wrong"
+    r"|unknown|uncertain|may or may not|approval)\b",
     re.IGNORECASE,
 )
 
