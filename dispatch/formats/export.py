@@ -19,6 +19,11 @@ _LEFT_OUT = {
     *("definitions", "id", "x-mcp-header"),
 }
 _ANNOTATIONS = {"default", "deprecated", "description", "examples", "title"}
+# What one of these means depends on the others beside it.
+_INTERPLAYING = {
+    *("properties", "patternProperties", "additionalProperties", "items", "prefixItems", "contains"),
+    *("minContains", "maxContains", "if", "then", "else"),
+}
 
 
 @lru_cache(maxsize=10_000)
@@ -56,7 +61,8 @@ class _Inliner:
 
 def _both(first: Json, second: Json) -> Json:
     """One schema that demands what both do. The second's description wins."""
-    if first.keys() <= _ANNOTATIONS or second.keys() <= _ANNOTATIONS or first == second:
+    agree = all(first[name] == second[name] for name in (first.keys() & second.keys()) - _ANNOTATIONS)
+    if first == second or (agree and not (first.keys() & _INTERPLAYING and second.keys() & _INTERPLAYING)):
         return first | second
     return {**second, "allOf": [first, *second.get("allOf", ())]}
 
@@ -110,7 +116,8 @@ def _gather(top: Json, forms: list[Json], required: list[str]) -> None:
                 choices[name].append(schema)
         if patterns := form.get("patternProperties"):
             top["patternProperties"] = patterns | top.get("patternProperties", {})
-        if others := form.get("additionalProperties", form.get("unevaluatedProperties")) not in (None, False):
+        others = form.get("additionalProperties", form.get("unevaluatedProperties", False))
+        if others is not False:
             top.setdefault("additionalProperties", others)
     for name, schemas in choices.items():
         schema = schemas[0] if len(schemas) == 1 else {"anyOf": schemas}

@@ -14,8 +14,12 @@ _SECRET_NAMES = (
 )
 _SECRET_KEY = re.compile(rf"{_SECRET_NAMES}$|^secret$", re.IGNORECASE)
 
+# An escape such as \n or %20 ends in a letter or a digit, and yet what follows it starts a word.
+_AFTER_ESCAPE = r"(?<=\\[nrt])|(?<=%[0-9A-Fa-f]{2})|(?<=\\u[0-9A-Fa-f]{4})"
+
 _TOKEN = re.compile(
-    r"""(?=[AegnhprsSwxy])(?:(?<![\w-])|(?<=\\[nrt]))(?:                  # also after JSON's \n
+    rf"(?=[AegnhprsSwxy])(?:(?<![\w-])|{_AFTER_ESCAPE})"
+    r"""(?:
         (?:AKIA|ASIA)[A-Z0-9]{16}\b                                       # AWS
       | (?:gh[pousr]_|github_pat_|npm_|hf_)[A-Za-z0-9_]{30,}+             # GitHub, npm, Hugging Face
       | (?:glpat-|xox[abeprs]-|xapp-|pypi-AgE|AIza|ya29\.)[\w-]{20,}+     # GitLab, Slack, PyPI, Google
@@ -40,7 +44,8 @@ _ASSIGNED = re.compile(
     re.IGNORECASE | re.ASCII,
 )
 _DIGITS = re.compile(
-    r"""(?=[2-6][0-9]{3})(?:(?<![A-Za-z0-9_])|(?<=\\[nrt]))(?<![0-9][.-])
+    rf"(?=[2-6][0-9]{{3}})(?:(?<![A-Za-z0-9_])|{_AFTER_ESCAPE})(?<![0-9][.-])"
+    r"""
         (?:[0-9]{13,19}|[0-9]{4}([ -])(?:[0-9]{4}\1[0-9]{4}\1[0-9]{4}|[0-9]{6}\1[0-9]{4,5}))
         (?![A-Za-z0-9_]|[.-][0-9])""",
     re.VERBOSE,
@@ -84,4 +89,11 @@ def mask_detected(text: str) -> str:
     lowered = text.lower()
     if any(hint in lowered for hint in _HINTS):
         text = _ASSIGNED.sub(rf"\1{SECRET}", text)
-    return _DIGITS.sub(lambda found: CARD if is_card_number(re.sub("[ -]", "", found[0])) else found[0], text)
+    return _DIGITS.sub(_masked_if_card, text)
+
+
+def _masked_if_card(found: re.Match[str]) -> str:
+    if is_card_number(re.sub("[ -]", "", found[0])):
+        return CARD
+    starts_in_escape = found.string.endswith("%", 0, found.start())
+    return found[0][:2] + CARD if starts_in_escape and is_card_number(found[0][2:]) else found[0]

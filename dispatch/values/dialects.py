@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from fractions import Fraction
@@ -18,6 +18,7 @@ Validator = Any
 Errors = Iterator[ValidationError]
 
 MOST_CPU_SECONDS = 2
+MOST_UNEVALUATED_ITEMS = 10_000
 _deadline: ContextVar[float] = ContextVar("deadline", default=float("inf"))
 
 
@@ -174,7 +175,18 @@ def _unique_items(_: Validator, wanted: bool, instance: Any, __: Any) -> Errors:
         yield ValidationError("")
 
 
-_REPLACED = {
+def _for_short_arrays(stock: Callable[..., Errors]) -> Callable[..., Errors]:
+    """The original takes quadratic time, with no step at which the clock is looked at."""
+
+    def check(validator: Validator, subschema: Any, instance: Any, schema: Any) -> Errors:
+        if isinstance(instance, list) and len(instance) > MOST_UNEVALUATED_ITEMS:
+            raise Undecided(f"an array here may have at most {MOST_UNEVALUATED_ITEMS} items")
+        return stock(validator, subschema, instance, schema)
+
+    return check
+
+
+_REPLACED: dict[str, Callable[..., Errors]] = {
     "additionalProperties": _additional_properties,
     "multipleOf": _multiple_of,
     "pattern": _pattern,
@@ -196,6 +208,8 @@ def _evolve(self: Validator, *, schema: Any, _resolver: Any = None) -> Validator
 
 def _mended(stock: Validator) -> Validator:
     replaced = {name: check for name, check in _REPLACED.items() if name in stock.VALIDATORS}
+    if "unevaluatedItems" in stock.VALIDATORS:
+        replaced["unevaluatedItems"] = _for_short_arrays(stock.VALIDATORS["unevaluatedItems"])
     dialect = jsonschema.validators.extend(stock, replaced)  # type: ignore[no-untyped-call]
     dialect.evolve = _evolve
     return dialect

@@ -14,6 +14,7 @@ UNEXPECTED = ("additionalProperties", "unevaluatedProperties")
 _DEMANDS = {
     "const": "must be {}",
     "contains": "must contain an item that fits {}",
+    "dependentRequired": "if it has one of these fields, it needs those listed with it: {}",
     "enum": "must be one of {}",
     "exclusiveMaximum": "must be less than {}",
     "exclusiveMinimum": "must be more than {}",

@@ -1,5 +1,6 @@
 """A schema's regular expressions, by ECMA-262 and in bounded time. Python's `re` offers neither."""
 
+import re
 from collections.abc import Callable
 from functools import lru_cache
 
@@ -10,6 +11,9 @@ import jsonschema_rs
 MOST_BACKTRACKS = 100_000
 LONGEST_BACKTRACKED_TEXT = 10_000
 
+# JavaScript takes `[\w-.]` and `[^]`, and real schemas have them. The engine wants them spelled otherwise.
+_LOOSE = re.compile(r"\\[dswDSW]-|-(?=\\[dswDSW])|\[\^\]|\\.")
+
 
 class Undecided(Exception):
     """Checking would take too long. It is not a mismatch, which `not` would turn into a pass."""
@@ -18,7 +22,7 @@ class Undecided(Exception):
 @lru_cache(maxsize=4096)
 def matcher(pattern: str) -> Callable[[str], bool]:
     """ValueError if the pattern is not a regular expression."""
-    schema = {"pattern": pattern}
+    schema = {"pattern": _LOOSE.sub(_tightened, pattern)}
     try:
         return jsonschema_rs.Draft202012Validator(
             schema, pattern_options=jsonschema_rs.RegexOptions()
@@ -38,3 +42,10 @@ def matcher(pattern: str) -> Callable[[str], bool]:
         return error is None
 
     return matches
+
+
+def _tightened(found: re.Match[str]) -> str:
+    piece = found[0]
+    if piece == "[^]":
+        return r"[\s\S]"
+    return f"{piece[:-1]}\\-" if piece.endswith("-") and piece != r"\-" else piece

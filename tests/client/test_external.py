@@ -7,8 +7,6 @@ from dispatch.models import Call
 from tests.support.reviewing import held_calls, reviewing
 from tests.support.waiting import at_once
 
-pytestmark = pytest.mark.no_database
-
 PAY = {"effect": "write", "external": True, "input": {"properties": {"cents": {"type": "integer"}}}}
 RULES = [{"name": "all", "then": "allow"}, {"name": "large", "when": "args.cents > 100", "then": "hold"}]
 

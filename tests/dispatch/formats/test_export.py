@@ -41,6 +41,19 @@ def test_references_are_inlined_and_data_that_looks_like_one_is_not():
     }
 
 
+def test_what_stands_beside_a_reference_is_merged_unless_it_disagrees():
+    defs = {"short": {**TEXT, "maxLength": 9}}
+    fields = {"a": {"$ref": "#/$defs/short", "minLength": 1}, "b": {"$ref": "#/$defs/short", "maxLength": 20}}
+    assert export({"$defs": defs, "properties": fields})["properties"] == {
+        "a": {**TEXT, "maxLength": 9, "minLength": 1},
+        "b": {"maxLength": 20, "allOf": [defs["short"]]},
+    }
+
+
+def test_an_open_top_level_stays_open():
+    assert export({"allOf": [{"additionalProperties": NUMBER}]})["additionalProperties"] == NUMBER
+
+
 def test_a_recursive_shape_is_shown_inside_itself_once():
     node = {"type": "object", "properties": {"next": {"$ref": "#/$defs/node"}}}
     schema = export({"$defs": {"node": node}, "properties": {"first": {"$ref": "#/$defs/node"}}})

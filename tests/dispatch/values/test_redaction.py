@@ -9,6 +9,7 @@ from tests.support.offline import outside_lines
 pytestmark = pytest.mark.no_database
 
 ORDER = {"card": "top", "customer": {"Card": "inner", "name": "Ada"}, "lines": [{"card": {"n": 12345}}]}
+ESCAPES = ["\\n", "%20", "%3D", "%0A", "\\u0020"]
 FILLER = "a1B2" * 10
 
 
@@ -62,7 +63,8 @@ def test_a_field_is_hidden_in_json_text_wherever_that_was_cut(value):
 )
 def test_keys_and_tokens_are_detected(secret):
     assert Redactor().value({"note": f"use {secret}, then"}) == {"note": f"use {SECRET}, then"}
-    assert secret[-8:] not in Redactor().text(json.dumps(f"line\n{secret}"))
+    for escape in ESCAPES:
+        assert Redactor().text(f"is{escape}{secret}") == f"is{escape}{SECRET}"
     assert Redactor(detect=False).text(secret) == secret
 
 
@@ -79,6 +81,8 @@ def test_a_secret_is_known_by_what_stands_before_it(text):
 )
 def test_card_numbers_are_detected(card):
     assert Redactor().text(f"paid 12 {card} 12/29.") == f"paid 12 {CARD} 12/29."
+    for escape in ESCAPES:
+        assert Redactor().text(f"is{escape}{card}") == f"is{escape}{CARD}"
 
 
 def test_numbers_and_keys_are_covered_too():

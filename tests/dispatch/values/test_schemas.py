@@ -43,6 +43,9 @@ def test_every_recorded_call_gets_its_recorded_verdict():
         ("^[A-Z]+$", "ABC\n", False),
         (r"^\d+$", "\u0661\u0662", False),
         (r"^\w+$", "é", False),
+        (r"^[\w-.]+-\d\-\d$", "a-b.c-1-2", True),
+        (r"^[+-\d]+$", ",", False),
+        ("^a[^]b$", "a\nb", True),
         (r"^\p{Letter}+$", "é", True),
         (r"^(?<year>\d{4})$", "2026", True),
         (r"^(?!\.)(?!.*\.\.)[a-z.]+$", "a.b", True),
@@ -85,6 +88,12 @@ def test_many_objects_are_checked_for_repeats_at_once():
     schema, items = Schema({"uniqueItems": True}), [{"n": n} for n in range(30_000)]
     assert schema.errors(items) == []
     assert schema.errors([*items, {"n": 7.0}]) == ["the top level: must not repeat an item"]
+
+
+def test_a_keyword_that_takes_quadratic_time_is_given_only_short_arrays():
+    assert (
+        "at most 10000 items" in Schema({"items": True, "unevaluatedItems": False}).errors([1] * 400_000)[0]
+    )
 
 
 def test_multiples_are_decimal():
