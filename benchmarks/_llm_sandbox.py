@@ -1,4 +1,4 @@
-"""Runs in llm-sandbox's own environment. For each line, `pool`, `cold` or `tuned`, prints one run's seconds."""
+"""Runs in llm-sandbox's own environment. Prints one run's seconds for each line: pool, cold or tuned."""
 
 import sys
 import time

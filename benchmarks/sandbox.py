@@ -90,9 +90,8 @@ def rate(act, seconds, callers):
 def report(samples, rates):
     print(f"\n| {'Path':32} | p50 ms | least | most |\n|---|---|---|---|")
     for name, times in samples.items():
-        print(
-            f"| {name:32} | {statistics.median(times) * 1000:6.0f} | {min(times) * 1000:5.0f} | {max(times) * 1000:4.0f} |"
-        )
+        figures = (f"{pick(times) * 1000:5.0f}" for pick in (statistics.median, min, max))
+        print(f"| {name:32} | {' | '.join(figures)} |")
     print()
     for ours, theirs, target in TARGETS:
         ratio = statistics.median(samples[f"container, {ours}"]) / statistics.median(samples[theirs])

@@ -25,7 +25,7 @@ from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.no_database
 
-COUNT = "import builtins; builtins.n = getattr(builtins, 'n', 0) + 1; open(str(n), 'w'); return n, len(os.listdir())"
+COUNT = "sys.n = getattr(sys, 'n', 0) + 1; open(str(sys.n), 'w'); return sys.n, len(os.listdir())"
 
 
 def ladder_with(*present):

@@ -1,7 +1,6 @@
 """Sandboxes behind the real server, worker and command line."""
 
 import json
-import os
 import shutil
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -68,7 +67,7 @@ def test_an_update_is_previewed_and_commits_only_if_its_rows_are_unchanged(docke
             "TOASTER": {"cents": 2750},
         }
 
-        # This change is not committed until the tool waits for its lock, so only the tool's own check can see it.
+        # It commits once the tool waits for its lock, so only the tool's own check can see it.
         with psycopg.connect(url) as rival:
             rival.execute("UPDATE products SET cents = 5000 WHERE sku = 'KETTLE'")
             assert cast.reviewer.approve(held).status_code == 200
@@ -164,6 +163,8 @@ def test_a_runs_calls_find_their_sandbox_among_workers_and_hear_when_it_is_lost(
             assert [add_a_file("ours")["data"] for _ in range(8)] == list(range(2, 10))
             assert add_a_file("another")["data"] == 1
             first.stop()
+            with psycopg.connect(scaled["SECONDKEY_DATABASE_URL"]) as rows:  # saves waiting for its lease
+                rows.execute("UPDATE dispatch_worker SET seen_at = seen_at - interval '1 hour'")
             after = add_a_file("ours")
     assert (after["data"], STATE_LOST in after["content"]) == (1, True)
 
@@ -224,14 +225,14 @@ def test_after_500_mixed_calls_and_a_kill_nothing_remains(docker_engine, bubblew
         with ThreadPoolExecutor(3) as pool:
             assert Counter(pool.map(error_of, range(500))) == Counter(error for *_, error in calls)
 
-        # It dies with sandboxes in the pool, kept by runs, and busy in code that never lets go of the interpreter.
+        # It dies with sandboxes in the pool, kept by runs, and busy in code that holds the interpreter lock.
         for rung in rungs:
             agent.call(rung, {"code": "os.fork() and 0 or sum(range(10**12))"}, wait=0)
         eventually(lambda: len(ours()) == 5 and all(each["State"] == "running" for each in ours()))
         eventually(lambda: len([each for each in ours() if len(api.top(each)["Processes"]) == 3]) == 1)
         processes = descendants(server.popen.pid)
         processes += [int(row[1]) for each in ours() for row in api.top(each)["Processes"]]
-        folders = [Path(os.readlink(f"/proc/{pid}/cwd")) for pid in descendants(server.popen.pid)]
+        folders = [Path(f"/proc/{pid}/cwd").resolve() for pid in descendants(server.popen.pid)]
         folders = [folder.parent for folder in folders if "secondkey-tool-" in str(folder)]
         assert len(folders) >= 2
         server.kill()
