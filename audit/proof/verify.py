@@ -105,6 +105,8 @@ class _Walk:
 
     def _misfit(self, row: Row, leaf: bytes) -> str:
         due, event = self.tree.size, describe(row)
+        if not self.report.checkpoint:
+            return "The log has sealed events but no checkpoint: it was removed."
         if not isinstance(row.position, int) or row.position > due:
             return f"The event at position {due} was removed. The next is: {event}."
         if row.position < due or row.position >= self.size:

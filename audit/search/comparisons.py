@@ -32,6 +32,8 @@ class Comparison:
 def bounds_of(clause: Clause, value: Value) -> list[tuple[str, str]]:
     """The operators and limits that a value stands for. None, if it asks for equality."""
     if clause.operator != ":":
+        if len(clause.values) > 1:
+            raise clause.error("Compare with one value, and write a number with no commas.")
         return [(clause.operator, value.text)]
     if value.quoted or ".." not in value.text:
         return []

@@ -1,20 +1,21 @@
 """Facets and the histogram. They count the newest matches only, so that their cost has a ceiling."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from itertools import islice
+from itertools import chain, islice
 
 from audit.search import finder, terms
 from audit.search.plan import Plan
-from audit.search.records import text_of, time_of
+from audit.search.records import time_of
 
 MOST_COUNTED, MOST_IN_A_FACET, MOST_BARS = 10_000, 6, 60
 _CALL_FACETS = {
-    **{name: name for name in ("status", "tool", "agent", "principal")},
-    "approver": "approvers",
-    "rule": "rules",
-    "error": "error_code",
+    **{name: [name] for name in ("status", "tool", "agent", "principal")},
+    "approver": ["approvers"],
+    "rule": ["rules", "holds"],
+    "error": ["error_code"],
 }
 _HOUR, _DAY = 3600, 86400
 _STEPS = (1, 5, 15, 60, 300, 900, _HOUR, 3 * _HOUR, 12 * _HOUR, _DAY, 2 * _DAY, 7 * _DAY, 28 * _DAY)
@@ -50,15 +51,17 @@ def _facet_values(plan: Plan, keys: list[int]) -> dict[str, list[str]]:
     if plan.what == terms.EVENTS:
         events = finder.events_at(plan.tenant, keys).values()
         return {"kind": [event.kind for event in events], "actor": [event.actor for event in events]}
-    calls = finder.calls_at(plan.tenant, keys, list(_CALL_FACETS.values())).values()
+    calls = finder.calls_at(plan.tenant, keys, list(chain(*_CALL_FACETS.values()))).values()
     return {
-        field: [text_of(value) for call in calls for value in _as_list(call[column])]
-        for field, column in _CALL_FACETS.items()
+        field: [value for call in calls for value in _values_of(call, columns)]
+        for field, columns in _CALL_FACETS.items()
     }
 
 
-def _as_list(value: object) -> list[object]:
-    return value if isinstance(value, list) else [value]
+def _values_of(call: finder.Item, columns: list[str]) -> Iterable[str]:
+    if isinstance(first := call[columns[0]], str):
+        return [first]
+    return dict.fromkeys(name for column in columns for name in call[column])
 
 
 def _histogram(keys: list[int]) -> list[Bar]:

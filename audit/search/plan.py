@@ -79,7 +79,7 @@ def _unknown_field(name: str, what: str) -> str:
         return f"Only calls have {name}, and this is a search of other events."
     if what == terms.CALLS and name in terms.EVENT_FIELDS:
         return f"Calls have no {name}. Try approver:, voter: or principal:, or search the other events."
-    if near := get_close_matches(name, [*_FIELDS[what], *DATE_FIELDS], 1):
+    if near := get_close_matches(name, [*_FIELDS[what], *DATE_FIELDS], 1, cutoff=0.75):
         return f"There is no field {name}. Did you mean {near[0]}?"
     argument = f"For an argument, write args.{name.removeprefix('args.')}. " * (what == terms.CALLS)
     return f"There is no field {name}. {argument}To search for it as text, put it in quotation marks."

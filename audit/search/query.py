@@ -93,6 +93,8 @@ def _clause(query: str, start: int) -> Clause:
         value, end = _value(
             query, end + 1, _BARE_VALUE, f"{head[0]} needs a value here, with no space before it."
         )
+        if not value.quoted and value.text[0] in "<>=":
+            raise QueryError("The operators are : > >= < <= and !=.", head.start("operator"), end)
         values.append(value)
     if len(values) > MOST_VALUES:
         raise QueryError(f"A list can have {MOST_VALUES} values.", start, end)
