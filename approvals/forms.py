@@ -130,6 +130,8 @@ def _slots(
 def _field(slot: Slot) -> forms.Field:
     notes = [slot.schema.get("description", "")]
     notes += [words.format(slot.schema[key]) for key, words in LIMITS.items() if key in slot.schema]
+    if not (slot.is_text or slot.choices or slot.schema.get("type") in ("integer", "number")):
+        notes.append("Written as JSON.")
     if slot.hidden:
         notes.append("Redacted. Leave it empty to keep it, or type a new value.")
     return forms.CharField(

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from audit.trace import events_of
-from dispatch.catalog import Tool, catalog_by_id
+from dispatch.catalog import Catalog, Tool, catalog_by_id
 from dispatch.config.tools import ToolConfig
 from dispatch.models import Call, Status
 from dispatch.values.paths import shorten
@@ -18,8 +18,12 @@ UNCONFINED = "No isolation"
 UNENFORCED = "Not enforced by the gateway"
 
 
-def is_sandboxed(tool: ToolConfig) -> bool:
-    return bool(tool.python or tool.command or tool.builtin == "python")
+def least_isolation(tool: ToolConfig, catalog: Catalog) -> str | None:
+    """None for a tool that runs in no sandbox."""
+    if tool.mcp:
+        server = catalog.config.mcp_servers[tool.mcp.server]
+        return server.sandbox.isolation if server.command else None
+    return tool.sandbox.isolation if tool.python or tool.command or tool.builtin == "python" else None
 
 
 class Glance:
@@ -83,7 +87,7 @@ class Glance:
         config = self.tool.config
         if config.external:
             return UNENFORCED
-        if not is_sandboxed(config) or config.sandbox.isolation != "none":
+        if least_isolation(config, self.catalog) != "none":
             return ""
         # The tool asks for no isolation, but it may have been given some.
         found = [each["payload"].get("confinement") for each in events_of(self.call.tenant_id, self.call.id)]

@@ -6,6 +6,7 @@ It is escaped, its direction is isolated, and whatever the eye would miss is dra
 import json
 import re
 import unicodedata
+from collections.abc import Iterable
 from functools import lru_cache
 from html import escape
 from typing import Any
@@ -39,6 +40,11 @@ _MOST_STACKED_MARKS = 3
 def inert(text: Any) -> SafeString:
     """Text, inline or of many lines."""
     return SafeString(f'<bdi class="inert">{draw("" if text is None else str(text))}</bdi>')
+
+
+@register.filter
+def inert_list(texts: Iterable[Any]) -> SafeString:
+    return SafeString(", ".join(map(inert, texts)))
 
 
 @register.filter

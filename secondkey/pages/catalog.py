@@ -10,13 +10,14 @@ from django.views.decorators.http import require_http_methods, require_safe
 from accounts.models import Role
 from approvals import meters
 from approvals.diffs import diff
-from approvals.glance import is_sandboxed
+from approvals.glance import least_isolation
 from approvals.requests import tenant_of, text_in
 from audit.errors import NotFound
 from audit.viewers import role_required
 from dispatch.catalog import Catalog, Tool, catalog_by_id, current_catalog
 from dispatch.config.differences import changes_between, entries_of
 from dispatch.kinds import kinds_named
+from dispatch.kinds.mcp_quarantine import quarantines
 from dispatch.models import CatalogVersion
 from dispatch.values.redaction import Redactor
 from secondkey.pages.trial import TrialForm
@@ -38,9 +39,10 @@ def catalog_page(request: HttpRequest, template: str, tab: str, **context: Any) 
     return render(request, template, context)
 
 
-def _kind(tool: Tool) -> str:
+def _kind(tool: Tool, catalog: Catalog) -> str:
     [kind] = kinds_named(tool.config)
-    return f"{kind}, isolation {tool.config.sandbox.isolation}" if is_sandboxed(tool.config) else kind
+    isolation = least_isolation(tool.config, catalog)
+    return f"{kind}, isolation {isolation}" if isolation else kind
 
 
 @readers
@@ -53,7 +55,8 @@ def tools(request: HttpRequest) -> HttpResponse:
         if text.casefold() in f"{name} {tool.config.description}".casefold()
     ]
     page = Paginator(found, PAGE).get_page(request.GET.get("page"))
-    rows = [(tool, _kind(tool)) for tool in page]
+    quarantined = quarantines(tenant_of(request), catalog)
+    rows = [(tool, _kind(tool, catalog), quarantined.get(tool.name)) for tool in page]
     return catalog_page(request, "catalog/tools.html", "Tools", page=page, rows=rows, text=text)
 
 
@@ -69,7 +72,8 @@ def tool(request: HttpRequest, name: str) -> HttpResponse:
         "catalog/tool.html",
         "Tools",
         tool=found,
-        kind=_kind(found),
+        kind=_kind(found, catalog),
+        quarantine=quarantines(tenant_of(request), catalog).get(name),
         rules=found.rules,
         settings=Redactor().value(settings),
         sources={file: Redactor().text(text) for file, text in catalog.bundle.sources.get(name, {}).items()},

@@ -120,7 +120,7 @@ def _latency(groups: list[Group]) -> Chart:
     levels = [("p95", "faint", 0.95), ("p50", "info", 0.5)]
     top = max(_percentile(column, 0.95) for column in columns)
     if not top:
-        return Chart("Latency, without human wait", "none", "", [], [])
+        return Chart("Median latency", "none", "", [], [])
     blocks = [
         Block(place * 10, 100 - height, height, tone)
         for place, column in enumerate(columns)
@@ -128,4 +128,4 @@ def _latency(groups: list[Group]) -> Chart:
         if (height := round(100 * _percentile(column, share) / top, 1))
     ]
     legend = [(name, tone, milliseconds(_percentile(groups, share))) for name, tone, share in levels[::-1]]
-    return Chart("Latency, without human wait", legend[0][2], milliseconds(top), blocks, legend)
+    return Chart("Median latency", legend[0][2], milliseconds(top), blocks, legend)

@@ -19,9 +19,9 @@ class Section(NamedTuple):
 
 EVERYONE = ("reviewer", "auditor", "admin")
 SECTIONS = (
-    Section("Live", "live", ("/", "/calls/"), EVERYONE),
+    Section("Live", "live", ("/", "/freezes/"), EVERYONE),
     Section("Approvals", "key", ("/approvals/",), ("reviewer", "admin")),
-    Section("Runs", "runs", ("/runs/",), EVERYONE),
+    Section("Runs", "runs", ("/runs/", "/calls/"), EVERYONE),
     Section("Audit", "audit", ("/audit/",), ("auditor", "admin")),
     Section("Insights", "insights", ("/insights/",), ("auditor", "admin")),
     Section("Catalog", "catalog", ("/catalog/",), ("auditor", "admin")),

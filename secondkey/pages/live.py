@@ -5,7 +5,7 @@ from django.views.decorators.http import require_safe
 
 from accounts.models import Role
 from accounts.signin.views import user_of
-from approvals.glance import is_sandboxed
+from approvals.glance import least_isolation
 from audit.viewers import role_required
 from dispatch.catalog import current_catalog
 from secondkey.pages import feed, panels
@@ -16,8 +16,9 @@ from secondkey.pages.freezes import FREEZERS
 @require_safe
 def live_page(request: HttpRequest) -> HttpResponse:
     user, wanted = user_of(request), feed.Filter.read(request.GET)
-    tools = current_catalog(user.tenant_id).config.tools
-    isolations = {name: tool.sandbox.isolation for name, tool in tools.items() if is_sandboxed(tool)}
+    catalog = current_catalog(user.tenant_id)
+    tools = catalog.config.tools
+    isolations = {name: least_isolation(tool, catalog) for name, tool in tools.items()}
     context = {
         **panels.figures(user.tenant_id),
         "rows": feed.rows(user.tenant_id, wanted),

@@ -83,7 +83,7 @@ class TrialForm(forms.Form):
             facts=facts_now(
                 agent, Run(name="trial", calls=1, labels=given["labels"].replace(",", " ").split())
             ),
-            inspection=given["resource"] and {"resource": given["resource"], "version": ""},
+            inspection=None if given["resource"] is None else {"resource": given["resource"], "version": ""},
         )
         return _judge(tool, call)
 

@@ -12,10 +12,10 @@ from audit.events import Kind
 
 # Each phase's words and colour.
 PHASES = {
-    "policy": ("Policy", "plain"),
+    "policy": ("Policy", "strong"),
     "human": ("Human wait", "warn"),
     "queue": ("Queue", "faint"),
-    "prepare": ("Sandbox start", "odd"),
+    "start": ("Sandbox start", "odd"),
     "inspect": ("Inspection", "info"),
     "tool": ("Tool", "good"),
 }
@@ -53,7 +53,9 @@ def spans_of(events: list[Event], now: datetime) -> list[Span]:
     spans: list[Span] = []
     for index, (start, end) in enumerate(pairwise(times)):
         doing = _DOING.get(marks[index]["payload"].get("status", "queued"))
-        if doing == "preparing":
+        if doing == "preparing" and index == len(marks) - 1:
+            spans.append(Span("queue", start, max(start, end)))
+        elif doing == "preparing":
             # Its timings come with the next event that has a trace.
             traces = (mark["payload"]["trace"] for mark in marks[index + 1 :] if "trace" in mark["payload"])
             spans += _prepare(start, end, next(traces, {}))
@@ -63,7 +65,12 @@ def spans_of(events: list[Event], now: datetime) -> list[Span]:
 
 
 def _prepare(start: float, end: float, trace: dict[str, Any]) -> Iterator[Span]:
-    timed = {phase: (trace.get(f"{phase}_ms") or 0) / 1000 for phase in ("queue", "prepare", "inspect")}
+    queue, prepare, inspect, for_sandbox = (
+        trace.get(f"{name}_ms", 0) / 1000 for name in ("queue", "prepare", "inspect", "sandbox_queue")
+    )
+    # Preparing includes any wait for a place, and is no sandbox's start when the tool has none.
+    starting = max(0, prepare - for_sandbox) if "isolation" in trace else 0
+    timed = {"queue": queue + for_sandbox, "start": starting, "inspect": inspect}
     scale = min(1.0, max(0.0, end - start) / (sum(timed.values()) or 1))
     for phase, seconds in timed.items():
         if seconds:

@@ -19,7 +19,10 @@ function notify(count) {
   new Notification("Secondkey", { body, tag: "pending", icon: "/static/icon.svg" }).onclick = () => open("/approvals/");
 }
 
-const refreshFreezes = refresher(() => "/freezes/banner", updateRegions);
+const refreshFreezes = refresher(
+  () => "/freezes/banner",
+  (content) => updateRegions(content).length && document.dispatchEvent(new Event("shifted")),
+);
 
 onLive(({ pending, reset }) => {
   if (reset) refreshFreezes();

@@ -41,7 +41,7 @@ document.addEventListener("keydown", ({ target, key, ctrlKey, metaKey }) => {
 onKey((key) => {
   const control = document.querySelector(`[data-key="${CSS.escape(key)}"]`);
   if (!control || control.closest("[hidden]")) return false;
-  control.focus();
-  control.click();
+  if (control.matches("input:not([type=checkbox]), textarea")) control.focus();
+  else control.click();
   return true;
 });

@@ -10,6 +10,8 @@ const { call, digest } = document.querySelector("#review").dataset;
 const address = `/approvals/${call}`;
 const form = document.querySelector("#approve");
 const button = form?.querySelector(".approve");
+// Someone who came here to decide is told of a new round. Anyone else is simply shown it.
+const deciding = document.querySelector("#reject") !== null;
 let read = false;
 let leaving = false;
 let settling;
@@ -32,12 +34,11 @@ const reading = new IntersectionObserver(
   { rootMargin: "10000000px 0px 0px" },
 );
 reading.observe(document.querySelector("#end-of-plan"));
-document.addEventListener("visibilitychange", rearm);
+for (const name of ["visibilitychange", "shifted"]) document.addEventListener(name, rearm);
 
 function take(content) {
   if (leaving) return;
   const [old, fresh] = [document, content].map((root) => root.querySelector("#choices"));
-  const deciding = old.querySelector("[data-open]");
   const outdated = content.querySelector("#review").dataset.digest !== digest;
   const otherChoices = old.dataset.mode !== fresh.dataset.mode;
   if (outdated || (otherChoices && fresh.querySelector("[data-open]"))) {
