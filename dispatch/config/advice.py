@@ -66,7 +66,10 @@ def _weak_contract(tool: Tool, place: Place) -> Iterator[Problem]:
     arguments = list(_arguments(tool.kind.input_schema(), ""))
     found = {
         "unbounded text in {}; add maxLength, an enum or a pattern": [
-            path for path, schema in arguments if _is_free_text(schema) and "maxLength" not in schema
+            path
+            for path, schema in arguments
+            # An MCP server's schemas are not the operator's to mend, and nearly all would be named.
+            if _is_free_text(schema) and "maxLength" not in schema and not tool.config.mcp
         ],
         "the model chooses {}; take identity and rights from the principal, or check them with authorize": [
             path for path, _ in arguments if AUTHORITY.fullmatch(_last_name(path)) and not _guards(tool, path)

@@ -72,7 +72,8 @@ def _unbuildable(tool: Tool, catalog: Catalog, place: Place) -> Iterator[Problem
     kinds = kinds_named(tool.config)
     if len(kinds) != 1:
         has = " and ".join(kinds) or "none"
-        yield Problem(place, f"a tool has exactly one of {', '.join([*KINDS, 'builtin'])}; this has {has}")
+        written = [kind for kind in (*KINDS, "builtin") if kind != "mcp"]
+        yield Problem(place, f"a tool has exactly one of {', '.join(written)}; this has {has}")
         return
     credentials = catalog.config.credentials
     if tool.config.http and (name := tool.config.http.credential) is not None and name not in credentials:

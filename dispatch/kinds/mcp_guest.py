@@ -6,6 +6,8 @@ import json
 import os
 import subprocess
 import sys
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 PACKAGES = "/opt/secondkey/packages"
@@ -42,12 +44,22 @@ def _program(argv: list[str]) -> subprocess.Popen[bytes]:
     if not _programs:
         environment = dict(os.environ)
         if PACKAGES in sys.path:  # the sandbox's `requirements`
-            for name, folder in (("PYTHONPATH", PACKAGES), ("PATH", f"{PACKAGES}/bin")):
-                environment[name] = os.pathsep.join(filter(None, (environment.get(name), folder)))
+            environment["PYTHONPATH"] = os.pathsep.join(
+                filter(None, (os.environ.get("PYTHONPATH"), PACKAGES))
+            )
+            if _is_python_script(script := f"{PACKAGES}/bin/{argv[0]}"):
+                argv = [sys.executable, script, *argv[1:]]  # its first line names the host's Python
         _programs.append(
             subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment)
         )
     return _programs[0]
+
+
+def _is_python_script(path: str) -> bool:
+    with suppress(OSError), Path(path).open("rb") as file:
+        start = file.read(512)
+        return start.startswith(b"#!") and b"python" in start
+    return False
 
 
 def _write(program: subprocess.Popen[bytes], message: dict[str, Any]) -> None:

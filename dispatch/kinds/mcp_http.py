@@ -25,6 +25,8 @@ MAX_ANSWER_BYTES = 16 * 1024**2
 
 @dataclass
 class _Place:
+    """Holds a tenant's current link to a server. Calls in flight keep the one that they began with."""
+
     link: Link
 
 
@@ -43,9 +45,10 @@ class HttpWire(Wire):
         self._credentials: list[Credential] = []
         self._door: Door | None = None
         self._stopped = False
+        self._place: _Place | None = None
 
     def open(self) -> None:
-        if not hasattr(self, "_place"):
+        if self._place is None:
             found = credentials_for(filter(None, [self._server.credential]), self._bundle, self._invocation)
             if isinstance(found, Failure):
                 raise Declined.by(found)
@@ -56,7 +59,7 @@ class HttpWire(Wire):
         self.link = self._place.link
 
     def forget(self) -> None:
-        if self._place.link is self.link:
+        if self._place and self._place.link is self.link:
             self._place.link = Link()
 
     def stop(self) -> None:
@@ -71,9 +74,8 @@ class HttpWire(Wire):
         if message["method"] == "initialize":
             self.link.session_id = response.headers.get("mcp-session-id", "")
         if not 200 <= response.status < 300:
-            self._session.diagnostics += (
-                f"HTTP {response.status}\n{response.body[:4000].decode(errors='replace')}\n"
-            )
+            said = response.headers.get("location") or response.body[:4000].decode(errors="replace")
+            self._session.diagnostics += f"HTTP {response.status}\n{said}\n"
             # The specification says 404 for a session that is gone, and many servers say 400.
             if response.status in (400, 404) and self.link.revision:
                 raise Forgotten

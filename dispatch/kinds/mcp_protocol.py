@@ -96,7 +96,8 @@ def greet(wire: Wire, deadline: float) -> None:
     try:
         first(wire, deadline)
     except Declined as declined:
-        if declined.failure.transient or declined.failure.error_class != "tool":
+        # Any answer at all may be how a server of the other era says no.
+        if declined.failure.code not in ("tool_error", "invalid_result"):
             raise
         second(wire, deadline)
 

@@ -110,6 +110,7 @@ class Upstream:
                 mcp_protocol.greet(self.wire, deadline)
             return mcp_protocol.list_tools(self.wire, deadline)
         except Declined as declined:
+            self.wire.forget()
             if declined.failure.code == "timeout":
                 _resting_until[self._name] = time.monotonic() + REST_SECONDS
                 raise Declined.by(STALLED) from None

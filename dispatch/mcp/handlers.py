@@ -137,10 +137,14 @@ async def _see_through(call: Call, visit: Visit, started: float, brief_wait: flo
         return waiting.are_done(calls) or calls[call.id].round > 0
 
     caller, patience = visit.envelope.caller, max(rendering.LONGEST_SILENCE, visit.wait)
+    if will_be_held := rendering.will_be_held(call, caller.catalog):
+        # Owed from the start, so that a repeat joins it even while a slow server is being inspected.
+        await in_pool(owe_outcomes, [call])
+        patience = visit.wait if visit.asked_wait is None else patience
     call = (await waiting.wait_for(caller, [call.id], is_done_or_was_held, patience))[call.id]
     if call.is_open or call.round:
-        # Before any more waiting, so that the debt stands if the client gives up.
-        await in_pool(owe_outcomes, [call])
+        if not will_be_held:  # before any more waiting, so that the debt stands if the client gives up
+            await in_pool(owe_outcomes, [call])
         call = await delivery.follow(visit.envelope, call.id, started + brief_wait - time.monotonic())
     return call
 

@@ -67,6 +67,11 @@ def tool_list(envelope: Envelope) -> list[Json]:
     return [*FORMATS["mcp"].tools(usable, strict=False, native_waiting=False), waiter]
 
 
+def will_be_held(call: Call, catalog: Catalog) -> bool:
+    tool = catalog.tools.get(call.tool)
+    return bool(tool and tool.config.high_impact and call.status == Status.QUEUED and not call.round)
+
+
 def error_result(text: str) -> Json:
     return {"content": [{"type": "text", "text": text}], "isError": True}
 
@@ -77,7 +82,8 @@ def call_result(call: Call, catalog: Catalog) -> Json:
     if call.is_open:
         handle = compact({"handle": call.id})
         advice = f"To get the outcome, call {wait_tool_name(catalog)} with {handle}."
-        return {**error_result(f"{result.content}{_where(call)} {advice}"), "_meta": meta}
+        ahead = " It will need a person's approval first." if will_be_held(call, catalog) else _where(call)
+        return {**error_result(f"{result.content}{ahead} {advice}"), "_meta": meta}
     answer = {"content": _blocks(result, call), "isError": call.status != Status.SUCCEEDED, "_meta": meta}
     # Some clients show only this when it is there, so it is left out if the text says anything more.
     if isinstance(result.data, dict) and result.content == compact(result.data):

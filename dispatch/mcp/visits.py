@@ -1,6 +1,7 @@
 """What is settled about a request before the SDK sees it: who is calling, and exactly what was sent."""
 
 import json
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlsplit
@@ -32,8 +33,13 @@ class Addressing(Addressed):
 @dataclass(frozen=True)
 class Visit:
     envelope: Envelope
-    wait: float  # how long a held call may keep its request open
+    asked_wait: float | None
     arguments: Any  # of a tools/call, with a marker in place of each value that strict JSON refuses
+
+    @property
+    def wait(self) -> float:
+        """How long a held call may keep its request open."""
+        return BRIEF_WAIT if self.asked_wait is None else self.asked_wait
 
 
 def check_source(headers: Headers) -> None:
@@ -78,12 +84,12 @@ def _envelope(caller: Caller, headers: Headers, traceparent: str) -> Envelope:
     )
 
 
-def _wait(headers: Headers) -> float:
-    try:
-        if 0 <= (seconds := float(_header(headers, "Secondkey-Wait") or BRIEF_WAIT)) <= LONGEST_WAIT:
-            return seconds
-    except ValueError:
-        pass
+def _wait(headers: Headers) -> float | None:
+    if (text := _header(headers, "Secondkey-Wait")) is None:
+        return None
+    with suppress(ValueError):
+        if 0 <= float(text) <= LONGEST_WAIT:
+            return float(text)
     raise Malformed(f"Secondkey-Wait must be a number of seconds from 0 to {LONGEST_WAIT}.")
 
 

@@ -172,7 +172,7 @@ def test_apply_names_what_is_wrong_with_a_server(cast, notes, change, problem):
 
 
 def test_names_that_collide_are_refused_until_one_has_a_prefix(cast, notes):
-    with pytest.raises(BadFile, match="already named .*echo.* set a prefix, like more_"):
+    with pytest.raises(BadFile, match=r"already named .*echo.* set a prefix, like more_"):
         guard(cast, notes=notes.entry(), more=notes.entry())
     guard(cast, notes=notes.entry(), more=notes.entry() | {"prefix": "more."})
     assert cast.agent.call("more.read_note")["content"] == "first"

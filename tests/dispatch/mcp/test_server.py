@@ -97,6 +97,15 @@ def test_a_call_approved_during_the_brief_wait_answers_with_its_result(cast, raw
     assert not Call.objects.get(id=facts(result)["id"]).undelivered
 
 
+def test_a_slow_inspection_does_not_keep_a_high_impact_call_from_answering(cast, shop, raw):
+    _, go = shop.stall_next("GET")
+    early = RawClient(cast.agent, wait=None).call("refund_order", **REFUND)
+    assert (facts(early)["status"], "approval" in early["content"][0]["text"]) == ("queued", True)
+    go.set()
+    held = raw.call("refund_order", **REFUND)
+    assert (facts(held)["id"], facts(held)["status"]) == (facts(early)["id"], "pending_approval")
+
+
 def test_a_client_that_hangs_up_is_still_owed_the_result(cast, shop, raw):
     sent = message("tools/call", name="refund_order", arguments=REFUND)
     address, body = urlsplit(raw.url), json.dumps(sent)
@@ -107,7 +116,7 @@ def test_a_client_that_hangs_up_is_still_owed_the_result(cast, shop, raw):
     with socket.create_connection((address.hostname, address.port)) as line:
         head = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
         line.sendall(f"POST /mcp HTTP/1.1\r\n{head}\r\n{body}".encode())
-        held = eventually(lambda: Call.objects.filter(tenant=cast.tenant, undelivered=True).first())
+        held = eventually(lambda: Call.objects.filter(tenant=cast.tenant, status="pending_approval").first())
     cast.approved(cast.agent.now({"id": held.id}))
     eventually(lambda: held.id not in waiting._watches)
 
