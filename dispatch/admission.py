@@ -30,9 +30,10 @@ def refusal(work: Work) -> Ending | None:
     if work.call.is_write and has_marker(variables["args"]):
         message = "An argument holds a redaction marker, which would overwrite the real value."
         return endings.invalid("invalid_arguments", message)
-    work.decision = policy.decide(tool, variables, inspected=False)
-    if work.decision.denial:
-        return work.decision.denial
-    work.decision = None  # anything short of a denial is provisional
+    decision = policy.decide(tool, variables, inspected=not tool.kind.inspects)
+    if decision.denial or not tool.kind.inspects:  # otherwise it is provisional
+        work.decision = decision
+    if decision.denial:
+        return decision.denial
     failure = tool.kind.check(variables)
     return failure and endings.before_running(failure)

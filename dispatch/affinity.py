@@ -6,7 +6,7 @@ from django.conf import settings
 from django.db import transaction
 from django.utils import timezone
 
-from dispatch import queue, transitions
+from dispatch import leases, queue, transitions
 from dispatch.models import Run, Worker
 from dispatch.work import Work
 
@@ -25,7 +25,7 @@ def hand_over(work: Work) -> bool:
         if home == queue.WORKER or not _is_alive(home):
             Run.objects.filter(id=call.run_id).update(worker=queue.WORKER)
             return False
-        transitions.update(call, lease="", due_at=queue.next_look())
+        leases.give_up(call)
         queue.nudge(call.id, worker=home)
     return True
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from django.utils import timezone
 
+from audit import plain
 from dispatch import endings, meters
 from dispatch.config.policy import Budget
 from dispatch.endings import Ending
@@ -20,7 +21,8 @@ MEASURED = ("seconds", "result_bytes")
 MEASURES = ("calls", *REPORTED, *MEASURED)
 
 
-def needs_inspection(budget: Budget) -> bool:
+def waits_for_gate(budget: Budget) -> bool:
+    """Whether it is reserved only once the call has been inspected and decided, and not at intake."""
     return budget.amount is not None or reads_resource(budget.when)
 
 
@@ -29,7 +31,7 @@ def reserve(
 ) -> list[Hold] | Ending:
     """Bring the call's reservations to what it needs now. `again`: it may already have some."""
     gauges = _in_lock_order(budgets, call.run)
-    reserved = {spend.meter_id: spend for spend in call.spends.all()} if again and gauges else {}
+    reserved = {spend.meter_id: spend for spend in _reservations(call)} if again and gauges else {}
     holds = []
     for gauge in gauges:
         try:
@@ -45,10 +47,10 @@ def reserve(
 
 def settle(call: Call, *, succeeded: bool, used: dict[str, int]) -> None:
     """Turn reservations into what was really used. An amount is used only by a success."""
-    for spend in Spend.objects.filter(call=call, settled_at=None).order_by("meter_id"):
+    for spend in sorted(_reservations(call), key=lambda spend: _lock_order(spend.measure, spend.meter_id)):
         final = spend.amount * succeeded if spend.measure == "amount" else used[spend.measure]
         meters.adjust(spend.meter_id, final - spend.amount)
-        Spend.objects.filter(id=spend.id).update(amount=final, settled_at=timezone.now())
+        plain.update(Spend, {"id": spend.id}, amount=final, settled_at=timezone.now())
 
 
 def charge_turn(run: Run, budgets: list[Budget], used: dict[str, int]) -> bool:
@@ -106,7 +108,18 @@ def _describe(budget: Budget) -> str:
 
 
 def _in_lock_order(budgets: Iterable[Budget], run: Run) -> list[Gauge]:
-    return sorted((Gauge.of(budget, run) for budget in budgets), key=lambda gauge: gauge.id)
+    return sorted(
+        (Gauge.of(budget, run) for budget in budgets), key=lambda gauge: _lock_order(gauge.measure, gauge.id)
+    )
+
+
+def _lock_order(measure: str, meter_id: str) -> tuple[bool, str]:
+    """Amounts last, because a call reserves them after the rest, perhaps in the same transaction."""
+    return measure == "amount", meter_id
+
+
+def _reservations(call: Call) -> list[Spend]:
+    return plain.select(Spend, "call_id = %s AND settled_at IS NULL", call.id)
 
 
 def _amount(budget: Budget, variables: Variables) -> int | None:
@@ -126,7 +139,7 @@ def _reserve(call: Call, gauge: Gauge, amount: int | None, spend: Spend | None) 
     if spend and (amount or 0) <= spend.amount:
         if amount != spend.amount:
             meters.adjust(gauge.id, (amount or 0) - spend.amount)
-            Spend.objects.filter(id=spend.id).update(amount=amount or 0)
+            plain.update(Spend, {"id": spend.id}, amount=amount or 0)
         return True
     if amount is None or (gauge.measure in REPORTED and call.round):
         return True
@@ -134,5 +147,8 @@ def _reserve(call: Call, gauge: Gauge, amount: int | None, spend: Spend | None) 
     more = amount - (spend.amount if spend else 0)
     fits = gauge.add(more, up_to=gauge.limit - (gauge.measure in MEASURED), regardless=holds)
     if (fits or holds) and gauge.measure not in REPORTED:
-        Spend(spend and spend.id, gauge.id, call.id, amount, gauge.measure).save()
+        if spend:
+            plain.update(Spend, {"id": spend.id}, amount=amount)
+        else:
+            plain.insert(Spend(meter_id=gauge.id, call_id=call.id, amount=amount, measure=gauge.measure))
     return fits

@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 from functools import cached_property, lru_cache
 from typing import Any
 
+from audit import plain
 from dispatch.config.document import Bundle, Config
 from dispatch.config.policy import Budget, Rule
 from dispatch.kinds import kind_of
@@ -56,6 +57,10 @@ class Tool:
     def budgets(self) -> list[Budget]:
         return [budget for budget in self._bundle.config.budgets if matches(self.name, budget.tools)]
 
+    @cached_property
+    def can_be_held(self) -> bool:
+        return self.config.high_impact or any(each.then == "hold" for each in (*self.rules, *self.budgets))
+
     @property
     def binding(self) -> str:
         if not self.kind.inspects:
@@ -83,12 +88,12 @@ class Catalog:
         return not toolset or matches(tool, self.config.toolsets.get(toolset, ()))
 
 
+CURRENT_VERSION = "SELECT id FROM dispatch_catalogversion WHERE tenant_id = %s ORDER BY number DESC LIMIT 1"
 EMPTY = Catalog(Bundle(config=Config(version=1)))
 
 
 def current_version_id(tenant: str) -> int | None:
-    versions = CatalogVersion.objects.filter(tenant_id=tenant).order_by("-number")
-    return versions.values_list("id", flat=True).first()
+    return next((version_id for (version_id,) in plain.query(CURRENT_VERSION, tenant)), None)
 
 
 def current_catalog(tenant: str) -> Catalog:

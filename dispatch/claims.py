@@ -9,6 +9,7 @@ from django.conf import settings
 from django.db import IntegrityError, transaction
 
 from accounts.vault import keyed_hash
+from audit import plain
 from dispatch import changes, queue, transitions
 from dispatch.catalog import Tool
 from dispatch.models import Call, Claim
@@ -52,10 +53,8 @@ def park(call: Call, waiting_for: str, *, until: datetime | None = None) -> None
 
 
 def release(call: Call) -> None:
-    if keys := list(Claim.objects.filter(call=call).values_list("key", flat=True)):
-        Claim.objects.filter(call=call).delete()
-        for key in keys:
-            queue.nudge_parked(key, most=2)  # two, in case the first ends without taking its turn
+    for (key,) in plain.query("DELETE FROM dispatch_claim WHERE call_id = %s RETURNING key", call.id):
+        queue.nudge_parked(key, most=2)  # two, in case the first ends without taking its turn
 
 
 def _take(call: Call, key: str, count: int) -> bool:
@@ -64,12 +63,14 @@ def _take(call: Call, key: str, count: int) -> bool:
             with transaction.atomic():
                 # Under the lease, or a cancelled call could be left holding the claim for ever.
                 transitions.update(call, waiting_for="")
-                taken = dict(Claim.objects.filter(key=key).values_list("slot", "call_id"))
+                taken = dict(plain.query("SELECT slot, call_id FROM dispatch_claim WHERE key = %s", key))
                 if call.id in taken.values():
                     return True
                 if len(taken) >= count:
                     return False
-                Claim.objects.create(key=key, slot=min(set(range(len(taken) + 1)) - set(taken)), call=call)
+                plain.insert(
+                    Claim(key=key, slot=min(set(range(len(taken) + 1)) - set(taken)), call_id=call.id)
+                )
                 return True
         except IntegrityError:
             continue  # another call took that slot first

@@ -3,12 +3,15 @@
 For a write, `failed` means no effect. Whatever is less certain than that is `unknown`.
 """
 
-from dataclasses import asdict
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
 
-from django.db import transaction
+from django.db import connection, transaction
 
 from audit.events import Kind
-from dispatch import claims, endings, finishing, queue, retries, standing, transitions
+from dispatch import claims, endings, finishing, queue, retries, transitions
 from dispatch.endings import Ending
 from dispatch.inspecting import inspect
 from dispatch.kinds.base import Confinement, Conflict, Failure, Inspection, Outcome, Session, Success
@@ -16,10 +19,14 @@ from dispatch.leases import Lease
 from dispatch.models import Call, Status
 from dispatch.results import Result, shape
 from dispatch.rounds import MAX_CHANGES
+from dispatch.standing import standing_of
+from dispatch.threads import OUTAGES, release_connection
 from dispatch.transitions import Overtaken
 from dispatch.values.strict import sanitize
 from dispatch.work import Work
 
+# For this many seconds, a result waits in memory for the database to come back.
+OUTAGE_PATIENCE = 30
 CONFLICT = Failure("tool", "conflict", "The resource changed under it. Read it again first.", no_effect=True)
 
 
@@ -45,7 +52,7 @@ def resume(work: Work, session: Session, lease: Lease) -> None:
     elif _may_repeat(work) and not prepare(work, session, lease) and _is_as_approved(work):
         lost = endings.WORKER_LOST
     else:
-        lost = Failure(**{**asdict(endings.WORKER_LOST), "transient": False})
+        lost = replace(endings.WORKER_LOST, transient=False)
     if not call.is_write:
         lease.on_loss = session.stop
     _carry_on(work, session, lease, lost)
@@ -63,14 +70,16 @@ def conclude(work: Work, outcome: Outcome, *, uncertain: bool = False) -> None:
         verdict = endings.after_running(verdict, uncertain=uncertain or _is_uncertain(call, verdict))
     try:
         finishing.finish(work, verdict)
-    except Overtaken:
-        _report_late(work, verdict)
+    except (Overtaken, *OUTAGES):
+        if not connection.in_atomic_block:
+            _keep_trying(lambda: _report_late(work, verdict))
+        raise
     return None
 
 
 def abandon(call_id: str, lease: str) -> None:
     """After a fault in the gateway itself. If this fails too, the lease runs out and the call is resumed."""
-    with transaction.atomic():
+    with suppress(*OUTAGES), transaction.atomic():
         call = transitions.lock(call_id)
         if call.lease == lease:
             uncertain = call.status == Status.RUNNING and call.is_write
@@ -129,7 +138,7 @@ def _is_unchanged(work: Work, session: Session, lease: Lease) -> bool:
 @transaction.atomic
 def _record_retry(work: Work, failure: Failure) -> bool:
     call = work.call
-    if standing.withdrawal(transitions.lock(call.id)):
+    if standing_of(transitions.lock(call.id)).withdrawal:
         return False
     message = work.redactor().text(sanitize(failure.message))
     error = {"class": failure.error_class, "code": failure.code, "message": message}
@@ -151,9 +160,19 @@ def _go_round_again(work: Work) -> None:
         queue.nudge(call.id)
 
 
+def _keep_trying(record: Callable[[], None]) -> None:
+    ends_at = time.monotonic() + OUTAGE_PATIENCE
+    while time.monotonic() < ends_at:
+        release_connection()
+        with suppress(*OUTAGES):
+            return record()
+        time.sleep(0.5)
+    return None
+
+
 @transaction.atomic
 def _report_late(work: Work, verdict: Result | Ending) -> None:
-    """This thread was given up for lost, but it knows what became of the write."""
+    """This thread was given up for lost, or cut off from the database, but it knows what became of the write."""
     was, call = work.call, transitions.lock(work.call.id)
     is_same_write = call.is_write and call.changes == was.changes
     succeeded = isinstance(verdict, Result)
@@ -162,5 +181,4 @@ def _report_late(work: Work, verdict: Result | Ending) -> None:
         isinstance(verdict, Ending) and verdict.status == Status.FAILED and call.attempts == was.attempts
     )
     if is_same_write and call.status in (Status.RUNNING, Status.UNKNOWN) and (succeeded or certainly_failed):
-        work.call = call
-        finishing.finish(work, verdict)
+        finishing.finish(replace(work, call=call), verdict)

@@ -4,9 +4,9 @@ from dataclasses import replace
 from typing import Any
 
 from django.db import transaction
-from django.db.models import F
 from django.utils import timezone
 
+from audit import plain
 from audit.events import Kind
 from dispatch import budgets, claims, endings, queue, transitions
 from dispatch.endings import Ending
@@ -16,6 +16,9 @@ from dispatch.values.strict import canonical, sanitize
 from dispatch.work import Work
 
 MAX_DIAGNOSTICS = 64 * 1024
+_ADD_TO_RUN = """
+    UPDATE dispatch_run SET seconds = seconds + %s, result_bytes = result_bytes + %s, active_at = %s WHERE id = %s
+"""
 
 
 def end(call: Call, ending: Ending, *, actor: str = "gateway", **details: Any) -> None:
@@ -115,17 +118,14 @@ def _finish(
         unused = call.approvals.exclude(state__in=[Approval.State.USED, Approval.State.CLOSED])
         unused.update(state=Approval.State.CLOSED, chase_at=None, decided_at=timezone.now())
     claims.release(call)
-    queue.nudge_parked(claims.PREDECESSOR, run_id=call.run_id)
+    if call.turn_id or call.round:  # a turn may have joined a held call
+        queue.nudge_parked(claims.PREDECESSOR, run_id=call.run_id)
 
 
 def _add_to_run(run_id: str, labels: list[str], *, seconds: int, result_bytes: int) -> None:
-    run = Run.objects.filter(id=run_id)
-    run.update(
-        seconds=F("seconds") + seconds,
-        result_bytes=F("result_bytes") + result_bytes,
-        active_at=timezone.now(),
-    )
+    plain.execute(_ADD_TO_RUN, seconds, result_bytes, *plain.stored(Run, active_at=timezone.now(), id=run_id))
     if labels:
+        run = Run.objects.filter(id=run_id)
         carried = run.values_list("labels", flat=True).get()
         if not set(labels) <= set(carried):
             run.update(labels=sorted({*carried, *labels}))

@@ -6,12 +6,13 @@ from django.db import transaction
 from django.utils import timezone
 
 from audit.events import Kind
-from dispatch import budgets, claims, grants, policy, queue, quorum, rounds, standing, transitions
-from dispatch.catalog import current_version_id
+from dispatch import budgets, claims, grants, leases, policy, queue, quorum, rounds, transitions
+from dispatch.config.policy import Budget
 from dispatch.endings import Ending
 from dispatch.facts import facts_now
 from dispatch.models import Approval, Call, Status
 from dispatch.policy import Hold
+from dispatch.standing import standing_of
 from dispatch.transitions import Overtaken
 from dispatch.work import Work
 
@@ -28,23 +29,32 @@ def enter(work: Work, *, for_client: bool = False) -> Ending | None:
     if (fresh.status, fresh.lease) != (Status.QUEUED, call.lease):
         raise Overtaken(call.id)
     call.run, call.agent, call.key = fresh.run, fresh.agent, fresh.key
-    if current_version_id(call.tenant_id) != work.catalog.id:
-        transitions.update(call, lease="", due_at=queue.next_look())
+    standing = standing_of(call)
+    if standing.catalog_id != work.catalog.id:
+        leases.give_up(call)
         queue.nudge(call.id)  # start again under the new catalog
         return None
-    return standing.withdrawal(call) or _decide(work, for_client)
-
-
-def _decide(work: Work, for_client: bool) -> Ending | None:
-    call = work.call
+    if standing.withdrawal:
+        return standing.withdrawal
     call.facts = facts_now(call.agent, call.run)
-    variables = work.variables
-    decision = work.decision = policy.decide(work.tool, variables)
+    work.decision = policy.decide(work.tool, work.variables)
+    return _act_on_decision(work, work.tool.budgets, for_client=for_client, again=True)
+
+
+def enter_at_intake(work: Work) -> Ending | None:
+    """For a call with no inspection, whose intake has just checked and decided it in this transaction."""
+    remaining = [budget for budget in work.tool.budgets if budgets.waits_for_gate(budget)]
+    return _act_on_decision(work, remaining, for_client=False, again=False)
+
+
+def _act_on_decision(work: Work, to_reserve: list[Budget], *, for_client: bool, again: bool) -> Ending | None:
+    call, decision = work.call, work.decision
+    assert decision
     if decision.denial:
         return decision.denial
     if refusal := call.inspection and call.inspection["refusal"]:
         return Ending(Status.FAILED, "tool", str(refusal["code"])[:64], str(refusal["message"]))
-    over_budget = budgets.reserve(call, work.tool.budgets, variables, again=True)
+    over_budget = budgets.reserve(call, to_reserve, work.variables, again=again)
     if isinstance(over_budget, Ending):
         return over_budget
 
@@ -104,7 +114,7 @@ def _start(work: Work, for_client: bool, authority: dict[str, object]) -> None:
         transitions.update(call, expires_at=call.expires_at or now + CLAIM_WITHIN)
         claims.park(call, claims.CLIENT, until=call.expires_at)
         return
-    fields = work.decided_on()
+    fields = {**work.decided_on(), "lease": call.lease or leases.new_token(), "due_at": leases.expiry()}
     if work.tool.kind.runs_in_client:
         # No thread stays to renew the lease, so it runs out when the tool's time does.
         fields.update(lease=claims.CLIENT, due_at=now + timedelta(seconds=work.tool.config.timeout))

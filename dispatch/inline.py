@@ -1,37 +1,36 @@
-"""Threads that let a web process advance calls to remote tools itself. When all are busy, Celery does it."""
+"""Threads that let a web process advance calls to remote tools itself, which saves the hop through Celery."""
 
-import logging
-import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 
 from django.conf import settings
+from django.db import transaction
 
-logger = logging.getLogger(__name__)
+from dispatch.models import Call
 
-_pool = ThreadPoolExecutor(settings.WORKER_THREADS, thread_name_prefix="inline")
-_free = threading.Semaphore(settings.WORKER_THREADS)
+# Room is checked before the commit and taken after it. The spare threads are for calls that pass together,
+# since one that has started must never wait here with nobody renewing its lease.
+_pool = ThreadPoolExecutor(
+    settings.WORKER_THREADS + 8 * settings.MAX_CALLS_IN_TURN, thread_name_prefix="inline"
+)
+
+Progress = Future[Call | None]
 
 
-def submit(advance: Callable[[str], object], call_id: str) -> bool:
-    """Whether a thread took it."""
+def after_commit(advance: Callable[[], Call | None]) -> Progress:
+    """Gives the call as it was last committed, or None if that is not known."""
+    progress: Progress = Future()
+    progress.set_running_or_notify_cancel()  # so that a request that stops waiting cannot cancel it
 
     def work() -> None:
+        call = None
         try:
-            advance(call_id)
-        except Exception:
-            logger.exception("%s is left for the sweeper", call_id)
+            call = advance()
         finally:
-            _free.release()
+            progress.set_result(call)
 
-    if not _free.acquire(blocking=False):
-        return False
-    try:
-        _pool.submit(work)
-    except RuntimeError:  # shutting down
-        _free.release()
-        return False
-    return True
+    transaction.on_commit(lambda: _pool.submit(work))
+    return progress
 
 
 def drain() -> None:

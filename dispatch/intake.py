@@ -8,6 +8,7 @@ from django.db import IntegrityError, transaction
 from django.utils import timezone
 
 from accounts.vault import keyed_hash
+from audit import plain
 from audit.errors import Refusal
 from audit.events import Kind
 from dispatch import (
@@ -19,7 +20,6 @@ from dispatch import (
     queue,
     repeats,
     runs,
-    standing,
     transitions,
 )
 from dispatch.catalog import Catalog, Tool
@@ -27,8 +27,10 @@ from dispatch.discovery import visible_tools
 from dispatch.endings import Ending
 from dispatch.envelope import Envelope
 from dispatch.facts import agent_facts, facts_now
+from dispatch.inline import Progress
 from dispatch.meters import unscaled
 from dispatch.models import Call, IdempotencyKey, Run, Status, Turn, new_id
+from dispatch.standing import standing_of
 from dispatch.values.redaction import Redactor
 from dispatch.values.repair import drop_optional_nulls, repair
 from dispatch.values.strict import StrictError, canonical, read_arguments, sanitize
@@ -57,6 +59,7 @@ class Proposal:
 class Accepted:
     call: Call
     joined: bool = False
+    progress: Progress | None = None  # when this process is advancing it
 
 
 @dataclass
@@ -91,7 +94,7 @@ def propose(
                 return replayed
             accepted = accept(envelope, run, reading, idempotency_hash=key, collect=collect)
             if key:
-                IdempotencyKey.objects.create(hash=key, request_hash=request, call=accepted.call)
+                plain.insert(IdempotencyKey(hash=key, request_hash=request, call_id=accepted.call.id))
             return accepted
     except IntegrityError:
         # The same key arrived at the same moment for another run, whose lock this request did not hold.
@@ -133,7 +136,8 @@ def accept(
     arguments = reading.as_text
     fingerprint = keyed_hash(reading.name, arguments, canonical(envelope.principal))
 
-    earlier = repeats.earlier_calls(run, fingerprint, collect=collect) if tool and not reading.fault else []
+    may_repeat = tool and not reading.fault and (tool.config.effect == "write" or tool.can_be_held)
+    earlier = repeats.earlier_calls(run, fingerprint, collect=collect) if may_repeat else []
     joined = repeats.call_to_join(
         earlier, keyed=bool(idempotency_hash), collect=collect, apart_from=turn.call_ids if turn else []
     )
@@ -143,7 +147,7 @@ def accept(
 
     looping = None if tool and tool.config.polled else repeats.loop(run, fingerprint)
     run.calls, run.active_at = run.calls + 1, timezone.now()
-    run.save(update_fields=["calls", "recent", "active_at"])
+    plain.update(Run, {"id": run.id}, calls=run.calls, recent=run.recent, active_at=run.active_at)
     call = Call(
         id=new_id("call"),
         tenant_id=run.tenant_id,
@@ -164,24 +168,25 @@ def accept(
         after=after or {},
         due_at=queue.next_look(),
     )
-    call.save(force_insert=True)
+    plain.insert(call)
     work = Work(call, catalog, tool) if tool and not reading.fault else None
     transitions.note(
         call, Kind.CALL_PROPOSED, _proposed(call, reading, catalog, idempotency_hash), actor=caller.actor
     )
 
-    stopped = standing.withdrawal(call) or looping or budgets.over_own_limit(run)
+    standing = standing_of(call)
+    stopped = standing.withdrawal or looping or budgets.over_own_limit(run)
     if work is None:
         finishing.end(call, stopped or (tool and reading.fault) or _unknown_tool(envelope, run, reading.name))
     elif ending := stopped or admission.refusal(work) or repeats.recent_rejection(earlier) or _reserve(work):
         finishing.finish(work, ending)
     else:
-        pipeline.set_going(work)
+        return Accepted(call, progress=pipeline.set_going(work, standing.catalog_id))
     return Accepted(call)
 
 
 def _reserve(work: Work) -> Ending | None:
-    known_now = [budget for budget in work.tool.budgets if not budgets.needs_inspection(budget)]
+    known_now = [budget for budget in work.tool.budgets if not budgets.waits_for_gate(budget)]
     reserved = budgets.reserve(work.call, known_now, work.variables, again=False)
     if isinstance(reserved, Ending):
         return reserved
@@ -191,10 +196,10 @@ def _reserve(work: Work) -> Ending | None:
 
 
 def _replay(key: str, request_hash: str) -> Accepted | None:
-    known = IdempotencyKey.objects.select_related("call__run").filter(hash=key).first()
+    known = plain.select_one(IdempotencyKey, "hash = %s", key)
     if known and known.request_hash != request_hash:
         raise Refusal("This Idempotency-Key was already used for a different request.")
-    return known and Accepted(known.call)
+    return known and Accepted(transitions.load(known.call_id))
 
 
 def _unknown_tool(envelope: Envelope, run: Run, name: str) -> Ending:

@@ -14,10 +14,16 @@ from django.conf import settings
 from django.db import transaction
 from django.utils import timezone
 
-from dispatch.models import Call, Status
+from audit import plain
+from dispatch import queue, transitions
+from dispatch.models import Call
 from dispatch.threads import borrowed_connection
 
 CHECK_SECONDS = 1
+_TAKE = """
+    UPDATE dispatch_call SET lease = %s, due_at = %s, waiting_for = ''
+    WHERE id = %s AND status IN ('queued', 'running') AND lease = ''
+"""
 logger = logging.getLogger(__name__)
 
 
@@ -42,12 +48,14 @@ def expiry() -> datetime:
 
 def take(call_id: str) -> Call | None:
     """The call, if nobody else has it. A running call is free only when its worker was lost."""
-    token = new_token()
-    free = Call.objects.filter(id=call_id, status__in=[Status.QUEUED, Status.RUNNING], lease="")
     with transaction.atomic():
-        if not free.update(lease=token, due_at=expiry(), waiting_for=""):
-            return None
-        return Call.objects.select_related("run", "agent", "key").get(id=call_id)
+        taken = plain.execute(_TAKE, *plain.stored(Call, lease=new_token(), due_at=expiry(), id=call_id))
+        return transitions.load(call_id) if taken else None
+
+
+@transaction.atomic(savepoint=False)
+def give_up(call: Call) -> None:
+    transitions.update(call, lease="", due_at=queue.next_look())
 
 
 @contextmanager

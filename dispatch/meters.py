@@ -4,15 +4,17 @@ from dataclasses import dataclass
 from datetime import timedelta
 from functools import cached_property
 
-from django.db.models import F, Q, Sum
+from django.db.models import Q, Sum
 from django.utils import timezone
 
+from audit import plain
 from dispatch.catalog import content_hash
 from dispatch.config.policy import Budget
 from dispatch.models import Meter, Run, Spend
 
 # Usage is stored in whole numbers: cost in millionths, seconds in thousandths.
 SCALE = {"cost": 1_000_000, "seconds": 1000}
+_ADD = "UPDATE dispatch_meter SET total = total + %s WHERE id = %s"
 
 
 def scaled(measure: str, amount: float) -> int:
@@ -67,21 +69,26 @@ class Gauge:
 
     def add(self, amount: int, *, up_to: int, regardless: bool = False) -> bool:
         """Add the amount if the total stays within `up_to`, or `regardless`. Says whether it did stay."""
-        meter = Meter.objects.filter(id=self.id)
-        if meter.filter(window=self.window, total__lte=up_to - amount).update(total=F("total") + amount):
+        if plain.execute(
+            f'{_ADD} AND "window" = %s AND total <= %s', amount, self.id, self.window, up_to - amount
+        ):
             return True
         self.lock()
         used = self.used()
         fits = used + amount <= up_to
-        meter.update(window=self.window, total=used + amount if fits or regardless else used)
+        Meter.objects.filter(id=self.id).update(
+            window=self.window, total=used + amount if fits or regardless else used
+        )
         return fits
 
     def lock(self) -> None:
+        if plain.select(Meter, "id = %s", self.id, lock=True):
+            return
         row = Meter(self.id, self.tenant, self.budget.name, self.scope, self.window)
         Meter.objects.bulk_create([row], ignore_conflicts=True)
-        Meter.objects.select_for_update(no_key=True).values("id").get(id=self.id)
+        plain.select(Meter, "id = %s", self.id, lock=True)
 
 
 def adjust(meter_id: str, difference: int) -> None:
     if difference:
-        Meter.objects.filter(id=meter_id).update(total=F("total") + difference)
+        plain.execute(_ADD, difference, meter_id)

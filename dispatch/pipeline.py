@@ -6,65 +6,103 @@ It is safe to call at any time, from any process, any number of times: only the 
 """
 
 import logging
-from contextlib import closing, suppress
+from collections.abc import Callable
+from contextlib import closing
+from copy import copy
+from dataclasses import replace
+from functools import partial
 
-from django.db import transaction
 from django.utils import timezone
 
 from dispatch import (
     admission,
     affinity,
     claims,
+    crowding,
     endings,
     execution,
     finishing,
     gate,
     inline,
     leases,
+    predecessors,
     queue,
     rounds,
-    standing,
 )
-from dispatch.catalog import current_catalog
+from dispatch.catalog import catalog_by_id
 from dispatch.endings import Ending
 from dispatch.inspecting import Parked, inspect_under_claim
 from dispatch.kinds.base import Session
 from dispatch.leases import Lease
-from dispatch.models import OPEN, Call, Status
-from dispatch.threads import borrowed_connection
+from dispatch.models import Call, Status
+from dispatch.standing import standing_of
+from dispatch.threads import OUTAGES, borrowed_connection
 from dispatch.transitions import Overtaken
 from dispatch.work import Work
 
 logger = logging.getLogger(__name__)
 
 
-def set_going(work: Work) -> None:
-    """A new call to a remote tool is advanced in this process, which saves the hop through Celery."""
-    call_id = work.call.id
-    if work.tool.kind.remote:
-        transaction.on_commit(lambda: inline.submit(advance, call_id) or queue.send(call_id))
-    else:
-        queue.nudge(call_id, worker=affinity.home_of(work))
+def set_going(work: Work, catalog_id: int | None) -> inline.Progress | None:
+    """Called in the transaction that stores a new call, with the id of the catalog in force there."""
+    call, kind = work.call, work.tool.kind
+    if not (kind.remote and crowding.has_room(call)):
+        queue.join(call, worker=affinity.home_of(work))
+        return None
+    has_more_to_do = (
+        kind.inspects or kind.needs_preparing or call.after or claims.slots_needed(call, work.tool)
+    )
+    if has_more_to_do or catalog_id != work.catalog.id:
+        return inline.after_commit(partial(advance, call.id))
+
+    # With nothing to look at or wait for, it meets the gate now, and the whole call takes two commits.
+    session = work.open_session()
+    if ending := gate.enter_at_intake(work):
+        finishing.finish(work, ending)
+    if call.status != Status.RUNNING:
+        return None
+    own = replace(work, call=copy(call))  # the request's copy must never show what is not yet committed
+    return inline.after_commit(partial(_under_lease, own.call, partial(execution.run, own, session)))
 
 
 def advance(call_id: str, *, for_client: bool = False) -> Call | None:
-    """With `for_client`, an external call is started for its agent to run, and returned."""
-    with borrowed_connection(), suppress(Overtaken):
-        if call := leases.take(call_id):
-            with leases.kept(call) as lease:
-                try:
-                    _resume(call, lease) if call.status == Status.RUNNING else _begin(call, lease, for_client)
-                except Overtaken:
-                    raise
-                except Exception:
-                    logger.exception("A fault while advancing %s", call_id)
-                    execution.abandon(call_id, lease.token)
-            return call
-    return None
+    """The call as this left it, if it had the lease. `for_client` starts an external call for its agent."""
+    with borrowed_connection():
+        call = leases.take(call_id)
+        if call is None:
+            return None
+        step = _resume if call.status == Status.RUNNING else partial(_begin, for_client=for_client)
+        return _under_lease(call, partial(step, call), must_go_on=for_client)
 
 
-def _begin(call: Call, lease: Lease, for_client: bool) -> None:
-    catalog = current_catalog(call.tenant_id)
+def _under_lease(call: Call, step: Callable[[Lease], None], *, must_go_on: bool = False) -> Call | None:
+    must_go_on |= call.status == Status.RUNNING
+    with (
+        borrowed_connection(),
+        leases.kept(call) as lease,
+        crowding.seated(call, regardless=must_go_on) as seat,
+    ):
+        try:
+            if seat:
+                step(lease)
+            else:
+                leases.give_up(call)
+                crowding.wait_for_room(call)
+        except Overtaken:
+            return None
+        except OUTAGES as error:
+            logger.warning("%s will be resumed when its lease runs out: %s", call.id, error)
+            return None
+        except Exception:
+            logger.exception("A fault while advancing %s", call.id)
+            execution.abandon(call.id, lease.token)
+            return None
+    return call
+
+
+def _begin(call: Call, lease: Lease, *, for_client: bool) -> None:
+    standing = standing_of(call)
+    catalog = catalog_by_id(standing.catalog_id)
     tool = catalog.tools.get(call.tool)
     if tool is None:
         return finishing.end(call, endings.denied("forbidden", "The tool was withdrawn."))
@@ -72,12 +110,14 @@ def _begin(call: Call, lease: Lease, for_client: bool) -> None:
     work.timings["queue_ms"] = (timezone.now() - call.changed_at).total_seconds() * 1000
     call.effect, call.inspection = tool.config.effect, None
 
-    ending = standing.withdrawal(call) or _predecessors_verdict(call)
+    ending = standing.withdrawal or predecessors.failure(call)
     if not ending and (call.catalog_id != catalog.id or call.round):
         ending = admission.refusal(work)
     if ending:
         return _refuse(work, ending)
-    if _must_wait(work):
+    if predecessors.park_behind(call) or affinity.hand_over(work):
+        return None
+    if not claims.take_or_park(call, claims.slots_needed(call, tool)):
         return None
 
     with closing(work.open_session(expects_state=affinity.expects_state(work))) as session:
@@ -90,25 +130,6 @@ def _begin(call: Call, lease: Lease, for_client: bool) -> None:
         elif call.status == Status.RUNNING and not tool.kind.runs_in_client:
             execution.run(work, session, lease)
     return None
-
-
-def _predecessors_verdict(call: Call) -> Ending | None:
-    needed = [call_id for call_id, must_succeed in call.after.items() if must_succeed]
-    failed = Call.objects.filter(id__in=needed).exclude(status__in=[*OPEN, Status.SUCCEEDED])
-    return endings.DEPENDENCY_FAILED if needed and failed.exists() else None
-
-
-def _must_wait(work: Work) -> bool:
-    call = work.call
-    unfinished = Call.objects.filter(id__in=call.after).exclude(status=Status.SUCCEEDED)
-    if call.after and any(
-        status in OPEN or call.after[id] for id, status in unfinished.values_list("id", "status")
-    ):
-        claims.park(call, claims.PREDECESSOR)
-        if not unfinished.filter(status__in=OPEN).exists():
-            queue.nudge(call.id)  # the last of them ended while this call was being parked
-        return True
-    return affinity.hand_over(work) or not claims.take_or_park(call, claims.slots_needed(call, work.tool))
 
 
 def _look(work: Work, session: Session, lease: Lease) -> Ending | None:

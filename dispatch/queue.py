@@ -5,9 +5,12 @@ import secrets
 from datetime import datetime, timedelta
 
 from celery import current_app
+from django.conf import settings
 from django.db import transaction
 from django.utils import timezone
 
+from audit import plain
+from audit.errors import TryLater
 from dispatch.models import Call
 
 RENUDGE_SECONDS = 5
@@ -19,6 +22,15 @@ logger = logging.getLogger(__name__)
 def next_look() -> datetime:
     """When the sweeper should nudge again, in case this nudge is lost."""
     return timezone.now() + timedelta(seconds=RENUDGE_SECONDS)
+
+
+def join(call: Call, *, worker: str | None) -> None:
+    """For a new call. Raises, which undoes its intake, when its tenant's backlog is at the limit."""
+    limit = getattr(settings, "MAX_QUEUED_CALLS", 5000)
+    beyond = "SELECT 1 FROM dispatch_call WHERE tenant_id = %s AND status = 'queued' LIMIT 1 OFFSET %s"
+    if plain.query(beyond, call.tenant_id, limit):
+        raise TryLater(f"{limit} calls are already waiting to run (SECONDKEY_MAX_QUEUED_CALLS).", seconds=2)
+    nudge(call.id, worker=worker)
 
 
 def nudge(call_id: str, *, worker: str | None = None) -> None:

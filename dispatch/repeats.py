@@ -2,9 +2,9 @@
 
 from datetime import timedelta
 
-from django.db.models import Q
 from django.utils import timezone
 
+from audit import plain
 from dispatch import endings
 from dispatch.endings import Ending
 from dispatch.models import Call, Run, Status
@@ -13,15 +13,20 @@ from dispatch.results import Result
 MAX_REPEATS = 5
 LONGEST_CYCLE = 4
 REJECTION_MEMORY = timedelta(hours=1)
+_RELEVANT = """run_id = %s AND fingerprint = %s AND (
+    (status IN ('pending_approval', 'unknown') AND effect = 'write')
+    OR (status = 'rejected' AND round > 0 AND changed_at > %s)
+    OR (undelivered AND %s)
+) ORDER BY id DESC"""
 
 
 def earlier_calls(run: Run, fingerprint: str, *, collect: bool) -> list[Call]:
     """The run's calls that a repeat could join, or be refused because of. Newest first."""
-    relevant = Q(status__in=[Status.PENDING_APPROVAL, Status.UNKNOWN], effect="write")
-    relevant |= Q(status=Status.REJECTED, round__gt=0, changed_at__gt=timezone.now() - REJECTION_MEMORY)
-    if collect:
-        relevant |= Q(undelivered=True)
-    return list(run.call_set.filter(relevant, fingerprint=fingerprint).order_by("-id"))
+    (lately,) = plain.stored(Call, changed_at=timezone.now() - REJECTION_MEMORY)
+    calls = plain.select(Call, _RELEVANT, run.id, fingerprint, lately, collect)
+    for call in calls:
+        call.run = run
+    return calls
 
 
 def call_to_join(earlier: list[Call], *, keyed: bool, collect: bool, apart_from: list[str]) -> Call | None:

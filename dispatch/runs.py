@@ -9,6 +9,7 @@ from django.utils import timezone
 
 from accounts.models import Agent
 from accounts.vault import keyed_hash
+from audit import plain
 from audit.errors import NotFound, Outdated, Refusal
 from audit.events import Kind
 from audit.log import record
@@ -30,7 +31,7 @@ def lock_run(agent: Agent, name: str | None, principal_id: str) -> Run:
     run = _locked(agent, name=name) if name else _default_run(agent, principal_id)
     if not run.is_bound:
         run.is_bound, run.principal_id = True, principal_id
-        run.save(update_fields=["is_bound", "principal_id"])
+        plain.update(Run, {"id": run.id}, is_bound=True, principal_id=principal_id)
     if run.principal_id != principal_id:
         raise Outdated("This run was started on behalf of another principal. Use a new run name.")
     return run
@@ -93,10 +94,11 @@ def _has_loose_ends(run: Run) -> bool:
 
 
 def _locked(agent: Agent, carried: dict[str, Any] | None = None, **which: str) -> Run:
-    runs = Run.objects.select_for_update(no_key=True).filter(agent=agent, **which)
-    if "default_for" in which:
-        runs = runs.exclude(default_for="")  # lets SQLite use the partial index
-    while not (found := list(runs)):
+    # The last condition is the partial index's own, which SQLite needs to see before it will use it.
+    condition = "name = %s" if "name" in which else "default_for = %s AND NOT (default_for = '')"
+    while not (
+        found := plain.select(Run, f"agent_id = %s AND {condition}", agent.id, *which.values(), lock=True)
+    ):
         run_id = new_id("run")
         fields = {"name": f"default-{run_id[4:]}", **which, **(carried or {})}
         try:

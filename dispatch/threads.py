@@ -6,10 +6,13 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import ParamSpec, TypeVar
 
-from django.db import connection
+from django.db import InterfaceError, OperationalError, connection
 
 P = ParamSpec("P")
 T = TypeVar("T")
+
+# The database is down, full or busy, which may pass.
+OUTAGES = (OperationalError, InterfaceError)
 
 _pool = ThreadPoolExecutor(8, thread_name_prefix="database")
 

@@ -5,9 +5,10 @@ To keep clear of deadlocks, a transaction locks in this order: run, call, meters
 
 from typing import Any
 
-from django.db import connection
 from django.utils import timezone
 
+from accounts.models import Agent, AgentKey
+from audit import plain
 from audit.events import Kind
 from audit.log import record
 from dispatch import changes
@@ -48,8 +49,8 @@ def move(
 
 def update(call: Call, **fields: Any) -> None:
     """Write fields, provided that the call is still as it was read."""
-    as_read = Call.objects.filter(id=call.id, status=call.status, lease=call.lease, round=call.round)
-    if as_read.update(**fields) != 1:
+    as_read = {"id": call.id, "status": call.status, "lease": call.lease, "round": call.round}
+    if plain.update(Call, as_read, **fields) != 1:
         raise Overtaken(call.id)
     for name, value in fields.items():
         setattr(call, name, value)
@@ -64,7 +65,13 @@ def note(call: Call, kind: Kind, payload: dict[str, Any], *, actor: str = "gatew
 
 def lock(call_id: str) -> Call:
     """The call as it is now, with its run, agent and key, locked until the transaction ends."""
-    if connection.features.has_select_for_update:
-        Run.objects.select_for_update(of=["self"], no_key=True).filter(call_set=call_id).values("id").get()
-    calls = Call.objects.select_related("run", "agent", "key")
-    return calls.select_for_update(of=["self"], no_key=True).get(id=call_id)
+    return load(call_id, lock=True)
+
+
+def load(call_id: str, *, lock: bool = False) -> Call:
+    (run,) = plain.select(Run, "id = (SELECT run_id FROM dispatch_call WHERE id = %s)", call_id, lock=lock)
+    (call,) = plain.select(Call, "id = %s", call_id, lock=lock)
+    (call.agent,) = plain.select(Agent, "id = %s", call.agent_id)
+    (call.key,) = plain.select(AgentKey, "id = %s", call.key_id)
+    run.agent, call.run = call.agent, run
+    return call

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
@@ -13,9 +14,12 @@ from dispatch import changes
 from dispatch.access import calls_of
 from dispatch.answers import is_claimable
 from dispatch.envelope import Caller
+from dispatch.intake import Accepted
 from dispatch.models import Call, Status
 from dispatch.threads import in_pool
 
+# After waiting this long, a request's key is checked again before it is answered.
+QUICK_SECONDS = 0.25
 POLL_SECONDS = 2
 POLL_BATCH = 500
 logger = logging.getLogger(__name__)
@@ -52,6 +56,20 @@ def are_done_or_held(calls: Calls) -> bool:
     return are_done({id: call for id, call in calls.items() if id not in held})
 
 
+async def wait_for_new(
+    caller: Caller, accepted: Accepted, until: Callable[[Calls], bool], seconds: float
+) -> Call:
+    """A call that this process advanced to its end is answered from memory."""
+    call, ends_at = accepted.call, time.monotonic() + seconds
+    if accepted.progress and seconds:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(min(seconds, QUICK_SECONDS)):
+                call = await asyncio.wrap_future(accepted.progress) or call
+    if not seconds or until({call.id: call}):
+        return call
+    return (await wait_for(caller, [call.id], until, ends_at - time.monotonic()))[call.id]
+
+
 async def wait_for(caller: Caller, ids: list[str], until: Callable[[Calls], bool], seconds: float) -> Calls:
     """The calls as they stand once `until` holds, the time is up or the server is stopping."""
     loop, watch = asyncio.get_running_loop(), _Watch()
@@ -61,7 +79,7 @@ async def wait_for(caller: Caller, ids: list[str], until: Callable[[Calls], bool
     try:
         while True:
             watch.changed.clear()
-            calls = await in_pool(_read, caller, ids, check_key=loop.time() - started > 0.25)
+            calls = await in_pool(_read, caller, ids, check_key=loop.time() - started > QUICK_SECONDS)
             remaining = started + seconds - loop.time()
             if remaining <= 0 or _releasing or until(calls):
                 return calls

@@ -4,7 +4,6 @@ import logging
 from http import HTTPStatus
 from typing import Any
 
-from django.db import InterfaceError, OperationalError
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from ninja import NinjaAPI
 from ninja.errors import HttpError, ValidationError
@@ -19,6 +18,7 @@ from audit.errors import Malformed, Refusal, TryLater, Unauthenticated, Unavaila
 from audit.viewers import require_role
 from dispatch.api import calls, runs, tools, turns
 from dispatch.api.auth import AgentKey
+from dispatch.threads import OUTAGES
 from dispatch.values.strict import StrictError, parse_envelope, sanitize
 
 logger = logging.getLogger(__name__)
@@ -100,7 +100,7 @@ def invalid(request: HttpRequest, error: ValidationError) -> HttpResponse:
 
 @api.exception_handler(Exception)
 def fault(request: HttpRequest, error: Exception) -> HttpResponse:
-    if isinstance(error, OperationalError | InterfaceError):
+    if isinstance(error, OUTAGES):
         logger.warning("The database is unavailable: %s", error)
         return refuse(request, Unavailable("The database is unavailable. Send the same request again."))
     logger.exception("A fault while answering %s", request.path)

@@ -4,17 +4,16 @@ import asyncio
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
-from django.conf import settings
 from django.core.handlers.asgi import ASGIHandler
 from django.core.handlers.exception import convert_exception_to_response
 from django.utils.module_loading import import_string
 
-from audit.errors import TooLarge
+from audit.errors import TooLarge, Unavailable
 from dispatch import changes, waiting
 from secondkey.api import refuse
+from secondkey.load import Load, Receive
 
 Scope = dict[str, Any]
-Receive = Callable[[], Awaitable[Mapping[str, Any]]]
 Send = Callable[[Mapping[str, Any]], Awaitable[None]]
 Application = Callable[[Scope, Receive, Send], Awaitable[None]]
 
@@ -33,6 +32,7 @@ class AgentHandler(ASGIHandler):
 
 
 agents, pages = AgentHandler(), ASGIHandler()
+load = Load()
 _lazy: dict[str, Application] = {}
 
 
@@ -45,8 +45,9 @@ async def application(scope: Scope, receive: Receive, send: Send) -> None:
     else:
         try:
             handler = await _handler_for(scope["path"])
-            await handler(scope, _bounded(scope, receive), send)
-        except TooLarge as refusal:
+            with load.admitting(scope, receive) as bounded:
+                await handler(scope, bounded, send)
+        except (TooLarge, Unavailable) as refusal:
             await agents.send_response(refuse(None, refusal), send)
 
 
@@ -61,24 +62,6 @@ async def _imported(module: str) -> Application:
     if module not in _lazy:
         _lazy[module] = await asyncio.to_thread(import_string, f"{module}.application")
     return _lazy[module]
-
-
-def _bounded(scope: Scope, receive: Receive) -> Receive:
-    """Django would spool a body of any size to disk before looking at it."""
-    limit, received = settings.MAX_REQUEST_BYTES, 0
-    too_large = TooLarge(f"A request may have {limit} bytes (SECONDKEY_MAX_REQUEST_BYTES).")
-    if int(dict(scope["headers"]).get(b"content-length", 0)) > limit:
-        raise too_large
-
-    async def counted() -> Mapping[str, Any]:
-        nonlocal received
-        message = await receive()
-        received += len(message.get("body", b""))
-        if received > limit:
-            raise too_large
-        return message
-
-    return counted
 
 
 async def _lifespan(receive: Receive, send: Send) -> None:

@@ -3,10 +3,9 @@
 import logging
 import threading
 
-from django.db import InterfaceError, OperationalError
 from django.utils.module_loading import import_string
 
-from dispatch.threads import borrowed_connection
+from dispatch.threads import OUTAGES, borrowed_connection
 
 logger = logging.getLogger(__name__)
 
@@ -43,7 +42,7 @@ class Periodic:
             try:
                 with borrowed_connection():
                     import_string(job)()
-            except (OperationalError, InterfaceError) as error:
+            except OUTAGES as error:
                 logger.warning("%s could not use the database: %s", job, error)
             except Exception:
                 logger.exception("%s failed", job)

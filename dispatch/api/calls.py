@@ -28,9 +28,7 @@ async def propose_call(request: HttpRequest, body: CallRequest, wait: Wait = DEF
     envelope = address(caller, run=body.run, on_behalf_of=body.principal, traceparent=traceparent)
     proposal = Proposal(body.tool, body.arguments, body.id or "", body.strict)
     accepted = await in_pool(intake.propose, envelope, proposal, idempotency_key=_idempotency_key(request))
-    call = accepted.call
-    if call.is_open and wait:
-        call = (await waiting.wait_for(caller, [call.id], waiting.are_done_or_held, wait))[call.id]
+    call = await waiting.wait_for_new(caller, accepted, waiting.are_done_or_held, wait)
     return await _answer(call, joined=accepted.joined)
 
 

@@ -128,6 +128,8 @@ class Kind(ABC):
     # Whether a web process may run it. Sandboxes belong to workers.
     remote = False
     inspects = False
+    # False promises that its sessions' `prepare` and `close` do nothing, which lets a call start at intake.
+    needs_preparing = True
     # The agent's own process claims the call, runs it and reports back.
     runs_in_client = False
     # Names the sandbox that a run keeps for this tool. Calls that share one go to one worker, one at a time.
