@@ -16,6 +16,7 @@ from secondkey.insights.rules import HoldFigures
 
 RUN_TONES = {"success": "good", "failure": "bad", "abandoned": "plain", "unreported": "faint"}
 HOLD_TONES = {"approved": "good", "edited": "info", "rejected": "bad", "lapsed": "plain", "waiting": "warn"}
+WORDS = {"success": "succeeded", "failure": "failed"}
 
 
 class Segment(NamedTuple):
@@ -58,8 +59,6 @@ def overview(request: HttpRequest) -> HttpResponse:
         ],
         "shadows": [(each, _search(report, "shadow", each.rule)) for each in report.shadows],
         "tools": [(each, _search(report, "tool", each.tool)) for each in report.tools],
-        "run_tones": RUN_TONES,
-        "hold_tones": HOLD_TONES,
     }
     return render(request, "insights/overview.html", context)
 
@@ -77,7 +76,11 @@ def _stacked(counts: dict[str, int], tones: dict[str, str]) -> list[Segment]:
     segments, start, total = [], 0.0, sum(counts.values())
     for name, count in counts.items():
         if count:
-            segments.append(Segment(name, tones[name], count, round(start, 2), round(100 * count / total, 2)))
+            segments.append(
+                Segment(
+                    WORDS.get(name, name), tones[name], count, round(start, 2), round(100 * count / total, 2)
+                )
+            )
             start += 100 * count / total
     return segments
 

@@ -5,8 +5,6 @@ import os
 from collections.abc import Callable
 from functools import cache
 
-from django.core.exceptions import ImproperlyConfigured
-
 from secondkey.telemetry import logs
 
 EXPORTERS = ("otlp", "console", "none")
@@ -38,16 +36,16 @@ def span_exporter() -> str:
         return "none"
     endpoint = _variable("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "OTEL_EXPORTER_OTLP_ENDPOINT")
     exporter = _variable("OTEL_TRACES_EXPORTER") or ("otlp" if endpoint else "none")
-    if exporter not in EXPORTERS:
-        raise ImproperlyConfigured(
-            f"OTEL_TRACES_EXPORTER must be one of {', '.join(EXPORTERS)}, not {exporter!r}."
-        )
     protocol = _variable("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL", "OTEL_EXPORTER_OTLP_PROTOCOL")
-    if exporter == "otlp" and protocol not in ("", "http/protobuf"):
-        raise ImproperlyConfigured(
-            f"OTEL_EXPORTER_OTLP_PROTOCOL must be http/protobuf (a collector's port 4318), not {protocol!r}."
-        )
-    return exporter
+    if exporter not in EXPORTERS:
+        fault = f"OTEL_TRACES_EXPORTER must be one of {', '.join(EXPORTERS)}, not {exporter!r}"
+    elif exporter == "otlp" and protocol not in ("", "http/protobuf"):
+        fault = f"OTEL_EXPORTER_OTLP_PROTOCOL must be http/protobuf, not {protocol!r}"
+    else:
+        return exporter
+    # Platforms set these for every program, so one that does not suit must not stop the gateway.
+    logging.getLogger(__name__).error("No spans will be sent: %s.", fault)
+    return "none"
 
 
 def _variable(*names: str) -> str:

@@ -19,6 +19,7 @@ from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor, ConsoleSpanExporter
 from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
+from opentelemetry.sdk.trace.sampling import Decision
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
 from audit.events import Kind
@@ -37,7 +38,16 @@ PHASES: dict[str, str] = {
     Kind.CALL_STARTED: "attempt",
     Kind.CALL_RETRIED: "attempt",
 }
-MEASURES = ("queue_ms", "inspect_ms", "start_ms", "run_ms", "backoff_ms", "isolation", "start")
+MEASURES = (
+    "queue_ms",
+    "sandbox_queue_ms",
+    "inspect_ms",
+    "start_ms",
+    "run_ms",
+    "backoff_ms",
+    "isolation",
+    "start",
+)
 
 _starting: ContextVar[Call | None] = ContextVar("starting", default=None)
 
@@ -94,7 +104,7 @@ class Spans:
     def _is_sampled(self, call: Call) -> bool:
         """Every standard sampler goes by the trace id and the parent, so all processes agree."""
         result = self._provider.sampler.should_sample(_parent(call), int(call.traceparent[3:35], 16), "")
-        return bool(result.decision.is_sampled())
+        return result.decision is Decision.RECORD_AND_SAMPLE
 
 
 def start(exporter: str) -> Spans:

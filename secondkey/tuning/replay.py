@@ -15,7 +15,9 @@ from django.db import transaction
 from audit.events import Kind
 from audit.log import record
 from dispatch.catalog import Catalog, Tool, catalog_by_id, content_hash, current_catalog
+from dispatch.digest import Shown
 from dispatch.models import Call, first_id_at
+from dispatch.values.strict import canonical
 from secondkey.tuning.verdicts import Verdict, judge
 
 BATCH = 200
@@ -31,7 +33,7 @@ NOT_OF_THE_INSPECTION = {
     *("polled", "timeout", "retries", "concurrency", "output", "max_result", "labels", "redact"),
     *("detect_secrets", "neutralize", "authorize_result", "sandbox"),
 }
-_READ = ("tool", "status", "effect", "error_code", "catalog", "created_at")
+_READ = ("tool", "status", "effect", "error_code", "catalog", "created_at", "edited")
 _INPUTS = ("arguments", "principal", "facts", "inspection")
 
 
@@ -44,7 +46,11 @@ class Finding:
 
     @property
     def explanation(self) -> str:
-        return self.after.cause if self.after else REASONS[self.reason]
+        if not (self.before and self.after):
+            return REASONS[self.reason]
+        if (self.before.outcome, self.after.outcome) == ("hold", "allow"):
+            return f"no longer held by {', '.join(self.before.holds)}"
+        return self.after.cause
 
     def to_json(self) -> dict[str, Any]:
         call = self.call
@@ -112,6 +118,8 @@ class Replay:
             return Finding(call, reason="erased")
         if call.arguments is None:
             return None  # they were not JSON, under any catalog
+        if call.edited:
+            _undo_edits(call)
         catalog = catalog_by_id(call.catalog_id)
         was, tool = catalog.find(call.tool), self.draft.find(call.tool)
         before = judge(catalog, was, call) if was else Verdict("invalid", "unknown_tool")
@@ -135,6 +143,15 @@ class Replay:
         if key not in self._looks_alike:
             self._looks_alike[key] = _way_of_inspecting(catalog, was) == _way_of_inspecting(self.draft, tool)
         return self._looks_alike[key]
+
+
+def _undo_edits(call: Call) -> None:
+    """In memory. Under the draft, what the model proposed might never have reached a reviewer."""
+    shown = Shown.of(call.approvals.get(round=1))
+    call.arguments = canonical(shown.arguments)
+    call.inspection = (
+        None if shown.resource_id is None else {"resource": shown.resource, "version": shown.version}
+    )
 
 
 def _way_of_inspecting(catalog: Catalog, tool: Tool) -> object:

@@ -83,5 +83,5 @@ def test_an_admin_follows_a_figure_and_replays_a_draft_in_a_browser(busy):
         draft.fill(draft.input_value().replace("args.cents > 1000", "args.cents > 4500"))
         page.get_by_role("button", name="Replay").click()
         expect(page.locator("tbody tr")).to_have_count(3)
-        expect(page.locator("tbody tr").first).to_contain_text("Refund $15.00 on ORDER-1")
+        expect(page.locator("tbody tr").last).to_contain_text("Refund $20.00 on ORDER-1")
         is_sound()

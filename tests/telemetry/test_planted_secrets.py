@@ -1,4 +1,4 @@
-"""Secrets are planted all along a call's path, and then looked for in everything that the gateway keeps or sends."""
+"""Secrets are planted along a call's path, then looked for in all that the gateway keeps or sends."""
 
 import base64
 import json

@@ -6,7 +6,6 @@ import sys
 from types import SimpleNamespace
 
 import pytest
-from django.core.exceptions import ImproperlyConfigured
 
 from secondkey.telemetry import span_exporter
 from tests.support.clients import understood
@@ -133,11 +132,7 @@ print([name for name in sys.modules if name.startswith(("opentelemetry", "promet
         ({"TRACES_EXPORTER": "otlp", "EXPORTER_OTLP_PROTOCOL": "grpc"}, None),
     ],
 )
-def test_the_standard_variables_choose_the_exporter(monkeypatch, variables, exporter):
+def test_the_standard_variables_choose_the_exporter(monkeypatch, caplog, variables, exporter):
     for name, value in variables.items():
         monkeypatch.setenv(f"OTEL_{name}", value)
-    if exporter:
-        assert span_exporter() == exporter
-    else:
-        with pytest.raises(ImproperlyConfigured, match="OTEL_"):
-            span_exporter()
+    assert (span_exporter(), "must be" in caplog.text) == (exporter or "none", exporter is None)

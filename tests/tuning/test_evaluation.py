@@ -82,9 +82,9 @@ def test_the_model_is_scored_on_what_it_proposed_and_not_on_a_reviewers_edit(cas
 
 def test_a_redacted_field_is_compared_but_not_shown(cast, shop):
     cast.guard(shop, refund={"redact": ["note"], "high_impact": False})
-    cast.agent.call("refund_order", {"order": "ORDER-1", "cents": 1, "note": "hush hush"}, run="it")
+    cast.agent.call("refund_order", {"order": "ORDER-1", "cents": 1, "note": "123"}, run="it")
     done = evaluate(cast, {"name": "it", "calls": [{"tool": "refund_order", "args": {"note": "other"}}]})
-    assert ("note is" in done.stdout, "hush" in done.stdout) == (True, False)
+    assert 'note is [REDACTED:field], not "other"' in done.stdout
 
 
 def test_an_erased_run_is_left_out(cast, shop):

@@ -72,6 +72,13 @@ def test_rules_read_the_resource_as_it_was(cast, shop, replaying):
     assert replaying(rules=[again]) == {second["id"]: ("allow", "deny")}
 
 
+def test_an_edited_call_is_judged_as_the_model_proposed_it(cast, shop, replaying):
+    cast.guard(shop)
+    cast.reviewer.edit(call := cast.agent.refund(5000), {"order": "ORDER-1", "cents": 100})
+    cast.back_in_review(call)
+    assert replaying(rules=[{**LARGE, "then": "deny"}]) == {call["id"]: ("hold", "deny")}
+
+
 def test_other_approvers_are_a_change_and_another_name_is_not(cast, shop, replaying):
     cast.guard(shop, refund=ORDINARY, rules=[LARGE])
     held = cast.agent.refund(5000)

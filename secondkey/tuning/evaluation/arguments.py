@@ -9,7 +9,7 @@ from datetime import date, datetime
 from typing import Any
 
 from dispatch.values.paths import Path, leaves, spell
-from dispatch.values.redaction import has_marker
+from dispatch.values.redaction import FIELD, has_marker
 from secondkey.tuning.evaluation.trial import ABSENT, Faults, Field, Trial, fields
 
 RATIOS = {
@@ -35,7 +35,9 @@ def valid(trial: Trial) -> Faults:
 
 def field_values(trial: Trial) -> Faults:
     return _compare(
-        trial, lambda _: True, lambda each: f"is {_shown(each.given)}, not {_shown(each.expected)}"
+        trial,
+        lambda _: True,
+        lambda each: f"is {_shown(each.given, trial)}, not {_shown(each.expected, trial)}",
     )
 
 
@@ -59,7 +61,7 @@ def identifiers(trial: Trial) -> Faults:
                 seen = True
                 if not _appears(str(value), known):
                     faults.append(
-                        f"{step.tool}: {spell(path)} is {_shown(value)}, which appears nowhere earlier"
+                        f"{step.tool}: {spell(path)} is {_shown(value, trial)}, which appears nowhere earlier"
                     )
     return faults if seen else None
 
@@ -77,7 +79,9 @@ def _compare(trial: Trial, applies: Callable[[Any], bool], explain: Callable[[Fi
     )
 
 
-def _shown(value: Any) -> str:
+def _shown(value: Any, trial: Trial) -> str:
+    if any(str(leaf) in trial.run.hidden for _, leaf in leaves(value)):
+        return FIELD
     return "absent" if value is ABSENT else json.dumps(value, ensure_ascii=False)
 
 
