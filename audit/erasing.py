@@ -16,7 +16,7 @@ from audit.search.query import Clause, Value
 from audit.search.records import key_at
 
 BATCH = 50
-_MOST_BATCHES_BEHIND = 20
+_MOST_BATCHES_BEHIND = 40
 
 
 def erase(
@@ -28,9 +28,12 @@ def erase(
     """
     tenant = head.tenant
     _seal_all(head)
-    events = [event for of_call in rows.of_calls(tenant, call_ids).values() for event in of_call]
+    events = [
+        event for of_call in rows.of_calls(tenant, call_ids, repeats=True).values() for event in of_call
+    ]
     events += rows.at_positions(tenant, positions)
-    if not (events := [each for each in events if each.erased_by is None and each.kind != Kind.AUDIT_ERASED]):
+    events = [each for each in set(events) if each.erased_by is None and each.kind != Kind.AUDIT_ERASED]
+    if not events:
         return 0
     erased = [event.position for event in events]
     record(Kind.AUDIT_ERASED, tenant, actor, {"reason": reason, "positions": formats.as_ranges(erased)})

@@ -11,7 +11,7 @@ from audit.proof.formats import read_canonical
 write_json = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, check_circular=False).encode
 
 
-class JSONText(models.Field):  # type: ignore[type-arg]
+class JSONText(models.Field):
     """JSON kept as written. PostgreSQL's jsonb would rewrite numbers and refuse some strings."""
 
     def get_internal_type(self) -> str:
@@ -94,7 +94,7 @@ class Record(models.Model):
 
 
 class EventRecord(Record):
-    """An event that belongs to no call."""
+    """An event that is in no call's record."""
 
     class Meta:
         indexes = [

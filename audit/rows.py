@@ -7,8 +7,10 @@ from typing import Any, NamedTuple
 
 from django.db import connection
 
+from audit.events import Kind
 from audit.proof import formats
 
+_JOINED = str(Kind.CALL_JOINED)
 _SELECT = """
     SELECT id, position, tenant, kind, CAST(at AS TEXT), actor, call_id, payload, salt, payload_hash, mac,
         erased_by
@@ -29,6 +31,11 @@ class Row(NamedTuple):
     payload_hash: str
     mac: str
     erased_by: int | None
+
+    @property
+    def is_in_a_record(self) -> bool:
+        """Repeats are searched as events of their own: a looping agent can make any number of them."""
+        return self.call_id != "" and self.kind != _JOINED
 
     def leaf(self) -> bytes:
         try:
@@ -80,11 +87,12 @@ def sealed(tenant: str, batch: int = 2000) -> Iterator[list[Row]]:
         position, last_id = found[-1].position, found[-1].id
 
 
-def of_calls(tenant: str, call_ids: Sequence[str]) -> dict[str, list[Row]]:
+def of_calls(tenant: str, call_ids: Sequence[str], *, repeats: bool = False) -> dict[str, list[Row]]:
     """Each call's sealed events, in order."""
     found: dict[str, list[Row]] = {}
     # The tenant is checked here, so that no planner is tempted by the index of a whole tenant's events.
-    rows = select(*one_of("call_id", call_ids))
+    condition, values = one_of("call_id", call_ids)
+    rows = select(condition, values) if repeats else select(f"{condition} AND kind <> %s", [*values, _JOINED])
     mine = (row for row in rows if row.tenant == tenant and row.position is not None and row.position >= 0)
     for row in sorted(mine, key=lambda row: row.position):
         found.setdefault(row.call_id, []).append(row)

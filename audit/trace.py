@@ -22,6 +22,7 @@ def as_json(row: Row) -> dict[str, Any]:
         "kind": row.kind,
         "at": row.at,
         "actor": row.actor,
+        "call": row.call_id,
         "payload": row.data() or {},
         "erased": row.erased_by is not None,
     }

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from itertools import zip_longest
-from typing import Any
+from typing import Any, TypedDict
 
 from django.db import models, transaction
 from django.db.models import Q
@@ -33,6 +33,11 @@ ERASED = "erased"
 UNFINISHED = (*OPEN, Status.UNKNOWN)
 SECONDS_FOR_A_TENANT = 20
 SCRUB_EVERY = 86400
+
+
+class Cause(TypedDict):
+    reason: str
+    actor: str
 
 
 @dataclass
@@ -71,7 +76,7 @@ def tick() -> None:
 def erase_before(tenant: str, cutoff: datetime) -> Outcome:
     """Erase what ended before the cutoff, for as long as one tick may take."""
     outcome, deadline, principals = Outcome(), time.monotonic() + SECONDS_FOR_A_TENANT, set[str]()
-    by = {"reason": "retention", "actor": "gateway"}
+    by = Cause(reason="retention", actor="gateway")
     for call_ids, positions in _older_than(tenant, cutoff):
         with sealing.locked(tenant) as head:
             calls = Call.objects.filter(id__in=call_ids)
@@ -96,7 +101,7 @@ def erase_before(tenant: str, cutoff: datetime) -> Outcome:
 def erase_principal(tenant: str, principal_id: str, *, reason: str, actor: str) -> Outcome:
     """Safe to run again, which is how the calls that it had to leave are erased once they have ended."""
     _check_request(principal_id, reason)
-    outcome, by = Outcome(), {"reason": reason, "actor": actor}
+    outcome, by = Outcome(), Cause(reason=reason, actor=actor)
     runs = Run.objects.filter(tenant_id=tenant, principal_id=principal_id)
     for run_id in list(runs.values_list("id", flat=True)):
         calls = Call.objects.filter(run_id=run_id, facts__isnull=False)
@@ -140,11 +145,11 @@ def _in_batches(items: Sequence[Any], size: int = erasing.BATCH) -> Iterator[Seq
     return (items[start : start + size] for start in range(0, len(items), size))
 
 
-def _erase_events(tenant: str, positions: list[int], by: dict[str, str]) -> int:
+def _erase_events(tenant: str, positions: list[int], by: Cause) -> int:
     erased = 0
     for some in _in_batches(positions):
         with sealing.locked(tenant) as head:
-            erased += erasing.erase(head, positions=some, reason=by["reason"], actor=by["actor"])
+            erased += erasing.erase(head, positions=some, **by)
     return erased
 
 

@@ -68,7 +68,8 @@ def _check(receipt: Any, trusted_keys: Sequence[str]) -> list[str]:
     proved = [f"Its {len(events)} events are in the signed log of {checkpoint['size']:,} events, unchanged."]
     if erased:
         proved.append(f"The payloads of {len(erased)} were erased, and the log records that erasure.")
-    else:
+    # Retention may reach a repeat while its call is still waiting. All other payloads go together.
+    if all(event["kind"] == Kind.CALL_JOINED for event in erased):
         proved += _check_approvals(receipt)
     _require(_same(receipt["summary"], summarize(events)), "The summary is not what the events say.")
     # Last, so that a more exact complaint comes first. Inclusion alone cannot show that nothing is left out.
@@ -122,8 +123,11 @@ def _check_approvals(receipt: Json) -> list[str]:
     for event in receipt["events"]:
         kind, data = event["kind"], event["payload"]
         if kind == Kind.CALL_HELD:
-            held, approvers = data, []
-            proved.append(_check_digest(event, receipt))
+            binds = _check_digest(event, receipt)
+            if data["digest"] != held.get("digest"):  # a round that opens again keeps its votes
+                approvers = []
+                proved.append(binds)
+            held = data
         elif kind in (Kind.CALL_VOTED, Kind.CALL_APPROVED, Kind.CALL_STARTED):
             named = data.get("digest") or None
             _require(named == held.get("digest"), f"{_name(event)} names a digest that was not the open one.")

@@ -23,7 +23,7 @@ def issue_receipt(tenant: str, call_id: str) -> dict[str, Any]:
         raise NotFound("There is no such call.")
     warning = upkeep.bring_up_to_date(tenant)
     with rows.snapshot():
-        events = rows.of_calls(tenant, [call_id]).get(call_id, [])
+        events = rows.of_calls(tenant, [call_id], repeats=True).get(call_id, [])
         if len(events) < len(known):
             raise Unavailable(f"The call's events are not all sealed. {warning}".strip(), seconds=2)
         try:

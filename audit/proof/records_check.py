@@ -27,7 +27,7 @@ class RecordsCheck:
         """The first disagreement among the records that these events complete."""
         touched: dict[str, list[Row]] = {}
         for event in events:
-            if event.call_id:
+            if event.is_in_a_record:
                 touched[event.call_id] = self._open.setdefault(event.call_id, [])
                 touched[event.call_id].append(event)
         stored = _stored_calls(list(touched))
@@ -36,7 +36,7 @@ class RecordsCheck:
             for call_id, so_far in touched.items()
             if call_id not in stored or _is_complete(stored[call_id], so_far)
         ]
-        others = [event for event in events if not event.call_id]
+        others = [event for event in events if not event.is_in_a_record]
         self.calls, self.others = self.calls + len(complete), self.others + len(others)
         return _compare_calls(self.tenant, complete, stored) or _compare_events(self.tenant, others)
 
@@ -63,7 +63,9 @@ class RecordsCheck:
 
 def disagreement(tenant: str, events: list[Row]) -> str | None:
     """For one call, given all its events."""
-    return _compare_calls(tenant, [events], _stored_calls([events[0].call_id]))
+    if not (recorded := [event for event in events if event.is_in_a_record]):
+        return f"Call {events[0].call_id} has lost its events."
+    return _compare_calls(tenant, [recorded], _stored_calls([events[0].call_id]))
 
 
 def _is_complete(stored: Sequence[Any], so_far: list[Row]) -> bool:

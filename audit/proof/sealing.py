@@ -24,7 +24,7 @@ from audit.signals import checkpoint_signed
 logger = logging.getLogger(__name__)
 
 # Small, because on SQLite calls wait for the write lock while a batch is sealed.
-BATCH = 150
+BATCH = 90
 _public_key = lru_cache(maxsize=16)(formats.public_key)
 
 

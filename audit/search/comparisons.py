@@ -103,7 +103,8 @@ def _rank(size: tuple[int, int, int]) -> tuple[int, ...]:
 def _sizes_between(path: str, low: float, high: float) -> tuple[list[str], list[str]]:
     """The fewest size terms that cover the range, and those of them that lie wholly inside it."""
     first, last = (_rank(terms.size_of(max(-_FARTHEST, min(end, _FARTHEST)))) for end in (low, high))
-    covering, inside = [], []
+    covering: list[str] = []
+    inside: list[str] = []
     for sign, exponent in [(0, 0), *((sign, exponent) for sign in (1, -1) for exponent in terms.EXPONENTS)]:
         sizes = [(sign, exponent, digit) for digit in (range(1, 10) if sign else [0])]
         if all(first < _rank(size) < last for size in sizes):

@@ -18,7 +18,7 @@ from audit.search.plan import plan
 MEDIA_TYPES = {"jsonl": "application/jsonl", "csv": "text/csv; charset=utf-8"}
 _COLUMNS = {
     terms.CALLS: finder.CALL_COLUMNS,
-    terms.EVENTS: ["at", "kind", "actor", "payload", "erased", "position"],
+    terms.EVENTS: ["at", "kind", "actor", "call", "payload", "erased", "position"],
 }
 # Where a spreadsheet could start a cell, and then a formula: some split on ; or tab, whatever the quoting.
 _FORMULA = re.compile(r"""(?:^|(?<=[;\t\r\n]))(?=[\s"\u200b-\u200f\ufeff]{0,64}[=+\-@＝＋－＠])|^(?=[\s'])""")  # noqa: RUF001

@@ -19,10 +19,10 @@ EVENT_COLUMNS = ["key", "tenant", "at", "position", "erasable"]
 
 def index(tenant: str, events: Sequence[Row]) -> None:
     """Make afresh the record of each of these sealed events, or of its call."""
-    if call_ids := list({event.call_id for event in events if event.call_id}):
+    if call_ids := list({event.call_id for event in events if event.is_in_a_record}):
         remove(terms.CALLS, *rows.one_of("id", call_ids))
         add_calls(tenant, rows.of_calls(tenant, call_ids).values())
-    if others := [event for event in events if not event.call_id]:
+    if others := [event for event in events if not event.is_in_a_record]:
         condition, values = rows.one_of("position", [event.position for event in others])
         remove(terms.EVENTS, f"tenant = %s AND {condition}", [tenant, *values])
         add_events(tenant, others)

@@ -46,9 +46,9 @@ class Plan:
 def subject_of(query: str) -> str:
     """Calls, unless the query asks for a kind of event that no call has."""
     kinds = [clause for clause in parse(query) if clause.field == "kind" and not clause.negated]
-    of_calls = ("call", Kind.NOTIFICATION_FAILED)
     asked = [value.text.lower() for clause in kinds for value in clause.values]
-    return terms.EVENTS if asked and not any(kind.startswith(of_calls) for kind in asked) else terms.CALLS
+    of_calls = [kind for kind in asked if kind.startswith(("call", "notif")) and kind != Kind.CALL_JOINED]
+    return terms.EVENTS if asked and not of_calls else terms.CALLS
 
 
 def plan(tenant: str, query: str, what: str = terms.CALLS, *, now: datetime | None = None) -> Plan:

@@ -1,8 +1,9 @@
 """Reading and writing the query language, whose reference is docs/audit.md."""
 
+import dataclasses
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from audit.errors import Malformed
 
@@ -45,7 +46,7 @@ class Clause:
     operator: str  # one of : > >= < <=
     values: tuple[Value, ...]
     negated: bool = False
-    span: tuple[int, int] = field(default=(0, 0), compare=False)
+    span: tuple[int, int] = dataclasses.field(default=(0, 0), compare=False)
 
     def __str__(self) -> str:
         head = self.field and _write_field(self.field) + self.operator
@@ -88,7 +89,8 @@ def _clause(query: str, start: int) -> Clause:
         value, end = _value(query, at, _BARE_WORD, "Put what to leave out right after the -.")
         _check_word(value, start, end)
         return Clause("", ":", (value,), negated, (start, end))
-    values, end = [], head.end() - 1
+    values: list[Value] = []
+    end = head.end() - 1
     while not values or query[end : end + 1] == ",":
         value, end = _value(
             query, end + 1, _BARE_VALUE, f"{head[0]} needs a value here, with no space before it."

@@ -161,7 +161,9 @@ def _proposed(record: Record, data: dict[str, Any], _: Row) -> None:
 
 
 def _held(record: Record, data: dict[str, Any], event: Row) -> None:
-    record.update(approvers=[], held_at=event.at, decision_ms=None)  # a new round voids the votes
+    if record.get("held_digest") != record["digest"]:  # a new round voids the votes
+        record["approvers"] = []
+    record.update(held_digest=record["digest"], held_at=event.at, decision_ms=None)
     _add_names(record["holds"], data.get("holds"))
 
 

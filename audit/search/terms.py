@@ -130,7 +130,9 @@ def call_text(record: Record, values: list[tuple[str, Any]]) -> str:
 
 def event_text(event: Row) -> str:
     values = values_in(event.data() or {}, "")
-    return "\n".join([event.kind, event.actor, *(plain_text(value) for _, value in values)])[:MOST_TEXT]
+    return "\n".join([event.kind, event.actor, event.call_id, *(plain_text(value) for _, value in values)])[
+        :MOST_TEXT
+    ]
 
 
 def call_terms(record: Record) -> str:

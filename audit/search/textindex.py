@@ -78,7 +78,13 @@ class SQLiteIndex:
         pages = -200  # negative: merge every segment into one
         while self._merge(pages):
             pages = abs(pages)
-        _run("PRAGMA wal_checkpoint(TRUNCATE)")
+        # It keeps writers out while it waits for readers, so it must not wait long.
+        [(usual,)] = _run("PRAGMA busy_timeout")
+        _run("PRAGMA busy_timeout = 500")
+        try:
+            _run("PRAGMA wal_checkpoint(TRUNCATE)")
+        finally:
+            _run(f"PRAGMA busy_timeout = {usual:d}")
 
     def _merge(self, pages: int) -> bool:
         with transaction.atomic():  # one short step, so that calls get the write lock in between

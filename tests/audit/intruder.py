@@ -43,7 +43,9 @@ def tamper(tenant, statements):
 def copy_of(position, **changes):
     """SQL that adds a copy of an event, with these columns set to these expressions."""
     selected = ", ".join(str(changes.get(f"new_{name}", name)) for name in COLUMNS.split(", "))
-    return f"INSERT INTO audit_event ({COLUMNS}) SELECT {selected} FROM audit_event WHERE MINE AND position = {position}"
+    which = "IS NULL" if position is None else f"= {position}"
+    source = f"SELECT {selected} FROM audit_event WHERE MINE AND position {which}"
+    return f"INSERT INTO audit_event ({COLUMNS}) {source}"
 
 
 def audit(tenant, *arguments, **options):

@@ -192,3 +192,16 @@ def test_a_mistaken_request_erases_nothing(cast, shop):
     assert audit(cast.tenant, "erase", "--principal", "adam", input="n\n").exit_code == 1
     assert "Erased 0 calls" in erase(cast.tenant, "ada").stdout
     assert found(cast.tenant, "status:erased") == []
+
+
+def test_repeats_are_events_of_their_own_and_go_with_their_call(cast, shop, person):
+    held, *repeats = (cast.agent.refund(5, "ORDER-7", on_behalf_of=person) for _ in range(3))
+    assert [call["joined"] for call in repeats] == [True, True]
+    assert [item["call"] for item in search(cast.tenant, f"kind:call.joined {held['id']}", "events")] == [
+        held["id"]
+    ] * 2
+    erasure.erase_before(cast.tenant, timezone.now())
+    cast.approved(held)
+    receipt = cast.auditor.get(f"/audit/calls/{held['id']}/receipt").json()
+    assert "rita approved that digest." in check_receipt(receipt, sealing.public_keys())
+    assert erase(cast.tenant, person).exit_code == audit(cast.tenant, "verify").exit_code == 0

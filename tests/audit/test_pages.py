@@ -1,6 +1,9 @@
 import csv
+import html
 import json
+import re
 from datetime import timedelta
+from urllib.parse import parse_qs, urlsplit
 
 import pytest
 from django.test import Client
@@ -25,6 +28,10 @@ def signed_in(person):
     client = Client(SERVER_NAME="localhost")
     client.force_login(person.user)
     return client
+
+
+def follow(client, response, link):
+    return client.get(html.unescape(re.search(f'href="([^"]+)">{link}', response.text)[1]))
 
 
 @pytest.mark.no_database
@@ -101,8 +108,11 @@ def test_controls_write_the_query_and_keep_what_was_there(cast):
         "path": "a b",
         "limit": "x y",
     }
-    page = client.get("/audit/filter", given, follow=True)
-    assert page.context["search"].query == r'late principal:"A \"B\" *" date:2026-01-01.. args."a b":"x y"'
+    page = client.get("/audit/filter", given)
+    assert (
+        parse_qs(urlsplit(page.url).query)["q"][0]
+        == r'late principal:"A \"B\" *" date:2026-01-01.. args."a b":"x y"'
+    )
     assert "give both" in client.get("/audit/filter", {"path": "cents"}).text
     assert "valid date" in client.get("/audit/filter", {"since": "soon"}).text
     assert "never closed" in client.get("/audit/filter", {"q": '"', "tool": "x"}).text
@@ -110,9 +120,9 @@ def test_controls_write_the_query_and_keep_what_was_there(cast):
 
 def test_older_matches_and_other_events_are_a_link_away(cast):
     ids, client = [add_call(cast.tenant) for _ in range(finder.PAGE + 1)], signed_in(cast.auditor)
-    older = client.get(client.get("/audit/", {"q": "tool:refund_order"}).context["older"])
-    assert [item["id"] for item in older.context["page"].items] == ids[:1]
-    assert "user.added" in client.get(client.get("/audit/", {"q": "audrey"}).context["elsewhere"]).text
+    older = follow(client, client.get("/audit/", {"q": "tool:refund_order"}), "Older")
+    assert [call_id for call_id in ids if call_id in older.text] == ids[:1]
+    assert "user.added" in follow(client, client.get("/audit/", {"q": "audrey"}), "There are matches").text
     assert "user.added" in client.get("/audit/", {"q": "kind:user.*"}).text
 
 

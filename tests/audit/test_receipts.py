@@ -86,6 +86,16 @@ def test_every_way_that_a_real_call_goes_has_a_receipt(cast, shop):
     assert "hush" not in json.dumps(receipt)
 
 
+def test_a_vote_stands_when_its_round_opens_again(cast, shop):
+    cast.guard(shop, rules=[{"name": "two", "then": "hold", "approvers": {"count": 2}}])
+    held, omar = cast.agent.refund(), cast.new_person("omar")
+    omar.approve(held)
+    cast.reviewer.edit(held, {"order": "ORDER-1", "cents": 10**7})  # more than was paid
+    assert cast.approved(cast.back_in_review(held))["status"] == "succeeded"
+    assert {"omar approved that digest.", "rita approved that digest."} < set(check(receipt_of(cast, held)))
+    assert cast.auditor.get(f"/audit/calls/{held['id']}").json()["approvers"] == ["omar", "rita"]
+
+
 def places(value, path=()):
     parts = value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
     for name, part in parts:

@@ -239,7 +239,7 @@ def test_a_record_follows_its_call_and_a_new_round_voids_its_approvers(tenant):
     assert found(tenant, "status:rejected voter:rita voter:omar digest:aa digest:bb") == [call_id]
 
 
-NAMES = "status tool principal arguments decision rules holds resource attributes trace error user approvers round"
+NAMES = "status tool principal arguments decision rules holds resource attributes trace error user approvers"
 scalars = st.none() | st.booleans() | st.integers(-(2**53) + 1, 2**53 - 1) | st.text(max_size=8)
 scalars |= st.floats(allow_nan=False, allow_infinity=False)
 keys = st.sampled_from([*NAMES.split(), "attempt", "digest", "content", "run_ms", "name", "result", "\0 '\\"])

@@ -186,10 +186,7 @@ def test_a_call_that_spans_batches_is_checked_whole(log, monkeypatch):
 def test_an_event_replayed_before_sealing_is_not_sealed_twice(log):
     with transaction.atomic():
         write(log, Kind.USER_ADDED, {"user": "omar"})
-        sql(
-            f"INSERT INTO audit_event ({COLUMNS}) SELECT {COLUMNS} FROM audit_event WHERE tenant = %s AND position IS NULL",
-            log,
-        )
+        tamper(log, copy_of(None))
     settle(log)
     assert "was inserted" in complaint(log)
     assert Event.objects.filter(tenant=log, kind=Kind.USER_ADDED, position__gte=0).count() == 1
@@ -229,7 +226,8 @@ def test_a_log_rolled_back_is_found_only_against_a_kept_checkpoint(log, tmp_path
     kept = saved(tmp_path / "kept.json", json.loads(audit(log, "checkpoint").stdout))
     tamper(
         log,
-        "DELETE FROM audit_event WHERE MINE AND position > 18; DELETE FROM audit_callrecord WHERE MINE AND position > 18;"
+        "DELETE FROM audit_event WHERE MINE AND position > 18;"
+        "DELETE FROM audit_callrecord WHERE MINE AND position > 18;"
         f"UPDATE audit_head SET checkpoint = '{checkpoint}', frontier = '{frontier}' WHERE MINE",
     )
     assert audit(log, "verify").exit_code == 0
