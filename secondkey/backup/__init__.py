@@ -1,0 +1,1 @@
+"""Backup and restore. docs/backups.md describes the file."""

@@ -1,0 +1,149 @@
+"""Replacing a database whole or not at all: SQLite by a new file, PostgreSQL in one transaction."""
+
+import secrets
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from django.apps import apps
+from django.db import DatabaseError, connection, transaction
+from django.utils import timezone
+
+from accounts.models import DEFAULT_TENANT, Tenant
+from audit.errors import Refusal
+from secondkey import keyfile
+from secondkey.backup import tables
+from secondkey.keyfile import Keys
+from secondkey.keys.holding import other_holders
+from secondkey.keys.matching import key_file
+from secondkey.models import KeyHolder, KeyMark
+
+_IN_USE = "Stop every `secondkey serve` and `secondkey worker` that uses this database, and try again."
+_BESIDE = ("-wal", "-shm", "")
+
+
+@contextmanager
+def replaced(keys: Keys, *, even_with_data: bool) -> Iterator[list[Path]]:
+    """Inside, the connection is to an empty database. If all goes well, it and the keys take their places.
+
+    The list is then the files that were set aside.
+    """
+    if connection.vendor == "postgresql":
+        # Before the pool opens, so that all of this process's connections can be told from others'.
+        connection.settings_dict["OPTIONS"]["application_name"] = f"secondkey restore {secrets.token_hex(4)}"
+    has_data = _has_data()
+    if has_data and not even_with_data:
+        raise Refusal(
+            f"{connection.settings_dict['NAME']} already holds data. Restore into an empty data folder "
+            "or database, or give --replace to discard what is there."
+        )
+    swap = _Swap(keys, keep_old=has_data)
+    with swap.sqlite() if connection.vendor == "sqlite" else swap.postgresql():
+        yield swap.kept
+
+
+class _Swap:
+    def __init__(self, keys: Keys, *, keep_old: bool) -> None:
+        self.keys, self.keep_old, self.kept = keys, keep_old, list[Path]()
+        self.suffix = f".replaced-{timezone.now():%Y%m%dT%H%M%S.%f}"
+
+    @contextmanager
+    def sqlite(self) -> Iterator[None]:
+        live = Path(connection.settings_dict["NAME"])
+        draft = live.with_name(f"{live.name}.restoring")
+        connection.close()
+        _check_unused(live)
+        _remove(draft)
+        draft.touch(0o600)
+        connection.settings_dict["NAME"] = draft
+        try:
+            yield
+            connection.close()  # the last to close writes the log into the file
+            _check_unused(live)
+            keyfile.inherit_access(draft, key_file())
+            self._place_keys()
+            if self.keep_old:
+                self._set_aside(live)
+            _remove(live)
+            draft.replace(live)
+            keyfile.sync_folder(live.parent)
+        finally:
+            connection.close()
+            connection.settings_dict["NAME"] = live
+            _remove(draft)
+
+    @contextmanager
+    def postgresql(self) -> Iterator[None]:
+        with transaction.atomic(), connection.cursor() as cursor:
+            if _others_are_running():
+                raise Refusal(_IN_USE)
+            cursor.execute("SET LOCAL statement_timeout = 0; SET LOCAL lock_timeout = '30s'")
+            ours = {model._meta.db_table for model in tables.copied(apps)} | {
+                *tables.DERIVED,
+                *tables.TRANSIENT,
+            }
+            if present := sorted(ours & set(connection.introspection.table_names())):
+                cursor.execute(f"DROP TABLE {', '.join(map(connection.ops.quote_name, present))}")
+            yield
+            self._place_keys()
+
+    def _place_keys(self) -> None:
+        """Keys are never destroyed: some other database may need them."""
+        if (old := keyfile.load(key_file())) != self.keys:
+            aside = key_file().with_name(keyfile.NAME + self.suffix)
+            keyfile.write(aside, old, replace=False)
+            keyfile.write(key_file(), self.keys, replace=True)
+            self.kept.append(aside)
+
+    def _set_aside(self, live: Path) -> None:
+        aside = live.with_name(live.name + self.suffix)
+        for ending in _BESIDE:
+            if Path(f"{live}{ending}").exists():
+                Path(f"{live}{ending}").replace(f"{aside}{ending}")
+        self.kept.append(aside)
+
+
+def _has_data() -> bool:
+    """More than merely starting makes."""
+    try:
+        present = set(connection.introspection.table_names())
+        # A server that has only been started has logged the first admin's link.
+        return any(
+            (Tenant.objects.exclude(name=DEFAULT_TENANT) if model is Tenant else model._base_manager).exists()
+            for model in tables.copied(apps)
+            if model._meta.db_table in present and model is not KeyMark and model._meta.app_label != "audit"
+        )
+    except DatabaseError:
+        if connection.vendor == "sqlite":
+            return True  # a damaged file, which is the very time to restore
+        raise
+
+
+def _others_are_running() -> bool:
+    """Each keeps connections open. One that has reported lately, but has none, has stopped."""
+    if KeyHolder._meta.db_table not in connection.introspection.table_names() or not other_holders().exists():
+        return False
+    with connection.cursor() as cursor:
+        cursor.execute(
+            """SELECT 1 FROM pg_stat_activity WHERE datname = current_database() AND usename IS NOT NULL
+            AND application_name != current_setting('application_name')"""
+        )
+        return cursor.fetchone() is not None
+
+
+def _check_unused(database: Path) -> None:
+    """In WAL mode, SQLite gives this lock only while no other connection is open."""
+    if not database.exists():
+        return
+    try:
+        with closing(sqlite3.connect(database, timeout=1, isolation_level=None)) as probe:
+            probe.executescript("PRAGMA locking_mode=EXCLUSIVE; BEGIN EXCLUSIVE; ROLLBACK")
+    except sqlite3.DatabaseError as error:
+        if error.sqlite_errorname.startswith("SQLITE_BUSY"):
+            raise Refusal(_IN_USE) from error
+
+
+def _remove(database: Path) -> None:
+    for ending in _BESIDE:
+        Path(f"{database}{ending}").unlink(missing_ok=True)
