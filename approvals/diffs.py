@@ -94,7 +94,9 @@ def _compare(path: Path, before: Any, after: Any) -> Iterator[Change]:
 
 def _leaf(path: Path, before: Any, after: Any) -> Change:
     kind = "added" if before is ABSENT else "removed" if after is ABSENT else "changed"
-    change = Change(kind, spell(path), *(None if side is ABSENT else side for side in (before, after)))
+    change = Change(
+        kind, spell(path), None if before is ABSENT else before, None if after is ABSENT else after
+    )
     present = [side for side in (before, after) if side is not ABSENT]
     if all(isinstance(side, str) for side in present) and any("\n" in side for side in present):
         old, new = ([] if side is ABSENT else side.split("\n") for side in (before, after))

@@ -97,6 +97,10 @@ class Glance:
 def hold_label(name: str) -> str:
     """A rule's hold has the rule's name. The gateway's own are `kind:detail`."""
     kind, _, detail = name.partition(":")
-    return {"tool": "high impact", "budget": f"budget {detail}", "unknown": "earlier unknown write"}.get(
-        kind if detail else "", name
-    )
+    labels = {
+        "tool": "high impact",
+        "budget": f"budget {detail}",
+        "unknown": "earlier unknown write",
+        "restored": "restored from a backup",
+    }
+    return labels.get(kind, name) if detail else name

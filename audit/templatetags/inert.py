@@ -76,7 +76,8 @@ def draw(text: str, *, starts: bool = True, ends: bool = True) -> str:
             drawn.append(_chunk(piece["chunk"]))
         else:
             drawn.append(" " if piece["gap"] == " " and not at_edge else _gap(piece["gap"]))
-    return "".join(drawn)
+    # Neighbouring right-to-left words share their isolation, so that a sentence still reads in order.
+    return "".join(drawn).replace("</bdi> <bdi>", " ")
 
 
 def _badge(label: str, title: str) -> str:

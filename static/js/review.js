@@ -16,6 +16,9 @@ let read = false;
 let leaving = false;
 let settling;
 
+// A refused vote is answered at the address it was posted to, which cannot be reloaded.
+history.replaceState(null, "", address);
+
 function rearm() {
   if (!form) return;
   clearTimeout(settling);

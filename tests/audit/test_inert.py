@@ -36,6 +36,10 @@ def test_a_host_outside_ascii_is_also_spelled_in_punycode():
     assert badges("https://bücher.example/a") == badges("ann@bücher.example") == ["xn--bcher-kva.example"]
 
 
+def test_right_to_left_words_keep_their_order_and_cannot_reorder_numbers():
+    assert "<bdi>שלום עולם</bdi> 100 200" in inert("שלום עולם 100 200")
+
+
 def test_spaces_are_marked_in_runs_and_at_the_ends():
     assert inert(" a b  c ").count('class="spaces"') == 3
 

@@ -1,5 +1,7 @@
 """Every page, with markup and control characters in every field that an agent or a tool controls."""
 
+from urllib.parse import quote
+
 import pytest
 
 from accounts.models import Role
@@ -7,7 +9,6 @@ from approvals.granting import approve_and_grant
 from audit.templatetags.inert import is_unseen
 from dispatch.freezes import freeze
 from dispatch.models import Call
-from dispatch.runs import update_run
 from tests.support.browser import DESKTOP, PHONE, overflows, serious_findings
 
 pytestmark = pytest.mark.no_database
@@ -52,7 +53,10 @@ def furnish(cast, shop):
         cast.reviewer.user, granted["id"], digest=granted["approval"]["digest"], comment=CONTROLS
     )
     run = Call.objects.get(id=held["id"]).run
-    update_run(cast.agent.row, run.name, {"task": CONTROLS, "answer": CONTROLS})
+    told = cast.agent.request(
+        "PUT", f"/runs/{quote(HOSTILE, safe='')}", {"task": CONTROLS, "answer": CONTROLS}
+    )
+    assert told.status_code == 200
     freeze(cast.tenant, "tool", "echo", reason=CONTROLS, actor="cli")
     return [
         *("/", "/runs/", f"/runs/{run.id}", "/freezes/", "/approvals/", "/approvals/grants/"),

@@ -21,7 +21,10 @@ window.WebSocket = class extends WebSocket {
 UNWATCHED = """
 document.hasFocus = () => false;
 window.raised = [];
-window.Notification = class { static permission = "granted"; constructor(_, { body }) { raised.push(body); } };
+window.Notification = class {
+  static permission = "granted";
+  constructor(_, { body }) { raised.push(body); }
+};
 """
 
 
