@@ -100,5 +100,5 @@ def _or_null(strict: Json, original: Json) -> Json:
         if original.get("default", ...) is not None:
             raise _Inexpressible
         return strict
-    notes = {name: strict.pop(name) for name in ("description", "title") if name in strict}
+    notes: Json = {name: strict.pop(name) for name in ("description", "title") if name in strict}
     return {**notes, "anyOf": [*strict.get("anyOf", [strict]), {"type": "null"}]}

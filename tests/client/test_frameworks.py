@@ -12,6 +12,7 @@ import pytest
 from secondkey_client import AsyncSecondkey
 
 from tests.support.reviewing import held_calls, review, reviewing
+from tests.support.upstream import scripted_upstream
 
 pytestmark = pytest.mark.no_database
 
@@ -245,3 +246,34 @@ class TestPydanticAI:
             asyncio.run(resumed(0))
         assert len(review(cast, is_small)) == 2
         check_story(shop, self.outputs(asyncio.run(resumed(None))))
+
+
+def test_each_framework_is_given_images_in_its_own_form(connect, cast, shop):
+    from agents.tool_context import ToolContext
+    from pydantic_ai import Agent
+    from pydantic_ai.models.test import TestModel
+    from secondkey_client.adapters.langchain import aload_tools
+    from secondkey_client.adapters.openai_agents import SecondkeyTools
+    from secondkey_client.adapters.pydantic_ai import SecondkeyToolset
+
+    async def images():
+        async with connect() as gateway:
+            (first,), (second,) = (
+                await SecondkeyTools(gateway, q="photo").load(),
+                await aload_tools(gateway, q="photo"),
+            )
+            context = ToolContext(None, tool_name="photo", tool_call_id="a", tool_arguments="{}")
+            output = await first.on_invoke_tool(context, "{}")
+            message = await second.ainvoke({"type": "tool_call", "id": "b", "name": "photo", "args": {}})
+            result = await Agent(TestModel(), toolsets=[SecondkeyToolset(gateway, q="photo")]).run("Look.")
+            returned = result.all_messages()[2].parts[0]
+            return (
+                output[1].image_url.partition(",")[2],
+                message.content[1]["base64"],
+                returned.content[1].base64,
+            )
+
+    with scripted_upstream() as upstream:
+        upstream.routes["GET /photo"] = (200, b"GIF89a", {"Content-Type": "image/gif"})
+        cast.guard(shop, tools={"photo": {"effect": "read", "http": {"url": f"{upstream.url}/photo"}}})
+        assert asyncio.run(images()) == ("R0lGODlh",) * 3
