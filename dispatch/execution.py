@@ -172,7 +172,7 @@ def _keep_trying(record: Callable[[], None]) -> None:
 
 @transaction.atomic
 def _report_late(work: Work, verdict: Result | Ending) -> None:
-    """This thread was given up for lost, or cut off from the database, but it knows what became of the write."""
+    """This thread was given up for lost, or lost the database, but it knows what became of the write."""
     was, call = work.call, transitions.lock(work.call.id)
     is_same_write = call.is_write and call.changes == was.changes
     succeeded = isinstance(verdict, Result)

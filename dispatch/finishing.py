@@ -17,7 +17,8 @@ from dispatch.work import Work
 
 MAX_DIAGNOSTICS = 64 * 1024
 _ADD_TO_RUN = """
-    UPDATE dispatch_run SET seconds = seconds + %s, result_bytes = result_bytes + %s, active_at = %s WHERE id = %s
+    UPDATE dispatch_run SET seconds = seconds + %s, result_bytes = result_bytes + %s, active_at = %s
+    WHERE id = %s
 """
 
 

@@ -11,7 +11,8 @@ from dispatch.endings import Ending
 from dispatch.models import Call, Freeze
 
 _COVERS = """tenant_id = %s AND (
-    (scope = 'agent' AND target = %s) OR (scope = 'tool' AND target = %s) OR (scope = 'writes' AND %s = 'write')
+    (scope = 'agent' AND target = %s) OR (scope = 'tool' AND target = %s)
+    OR (scope = 'writes' AND %s = 'write')
 )"""
 _STANDING = f"""
     SELECT ({CURRENT_VERSION}), EXISTS (SELECT 1 FROM dispatch_freeze WHERE {_COVERS}), revoked_at IS NOT NULL

@@ -1,6 +1,7 @@
 """The ASGI application: the agents' routes without middleware, pages with it, and the pages' sockets."""
 
 import asyncio
+import warnings
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
@@ -30,6 +31,9 @@ class AgentHandler(ASGIHandler):
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         await self.handle(scope, receive, send)
 
+
+# Django reads each of WhiteNoise's files whole, and says so. They are all small.
+warnings.filterwarnings("ignore", "StreamingHttpResponse must consume synchronous iterators")
 
 agents, pages = AgentHandler(), ASGIHandler()
 load = Load()
