@@ -33,7 +33,9 @@ def open_data() -> None:
         if executor.migration_plan(executor.loader.graph.leaf_nodes()):
             call_command("migrate", verbosity=0, skip_checks=True)
         from accounts.models import Tenant
+        from secondkey.keys.holding import hold_keys
 
+        hold_keys()
         Tenant.objects.get_or_create(name="default")
 
 

@@ -35,7 +35,7 @@ def demo(port: int | None, tenant: str) -> None:
     """Start a furnished instance, in a folder of its own."""
     if tenant != "default":
         raise Refusal("The demo makes an instance of its own, which has only the default tenant.")
-    for name in ("SECONDKEY_URL", "SECONDKEY_DATABASE_URL", "SECONDKEY_REDIS_URL", "SECONDKEY_KEYS"):
+    for name in ("SECONDKEY_URL", "SECONDKEY_DATABASE_URL", "SECONDKEY_REDIS_URL"):
         os.environ.pop(name, None)  # it must never touch a real instance
     listener = _listen(port)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # so that the folder is removed then too

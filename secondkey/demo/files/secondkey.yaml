@@ -65,7 +65,9 @@ tools:
         order: *order
         street: {type: string, maxLength: 100}
         city: {type: string, maxLength: 60}
+        door_code: {type: string, maxLength: 12}
       required: [order, street, city]
+    redact: [door_code]
     authorize: resource.owner == principal.id
     http:
       method: POST
