@@ -44,6 +44,8 @@ class Kind(StrEnum):
     CALL_FINISHED = "call.finished"
     # An `unknown` write was settled by a person (user, note) or by its late result. As call.finished.
     CALL_SETTLED = "call.settled"
+    # backup_at: a write was open in a restored backup, and may have run since. Its votes so far are void.
+    CALL_RESTORED = "call.restored"
 
     # run, run_id, and the fields that were set
     RUN_UPDATED = "run.updated"
@@ -85,6 +87,13 @@ class Kind(StrEnum):
     LINK_REVOKED = "link.revoked"
     # destination, type, attempts, error: given up after its retries
     NOTIFICATION_FAILED = "notification.failed"
+
+    # encrypted
+    BACKUP_MADE = "backup.made"
+    # backup_at, release, unknown, held_again
+    BACKUP_RESTORED = "backup.restored"
+    # purpose, key (its fingerprint), and public_key for a signing key
+    KEYS_ROTATED = "keys.rotated"
 
     # what (calls, events or log), format, query
     AUDIT_EXPORTED = "audit.exported"

@@ -39,6 +39,13 @@ def record(kind: Kind, tenant: str, actor: str, payload: dict[str, Any], *, call
         )
 
 
+def is_genuine(row: rows.Row) -> bool:
+    """Whether an event is as the gateway wrote it, apart from a payload that is marked as erased."""
+    erased = row.position is not None and row.erased_by is not None and not row.payload
+    whole = row.erased_by is None and row.payload_matches()
+    return (whole or erased) and row.mac == mac_of(row.leaf(), row.position)
+
+
 def mac_of(leaf: bytes, position: int | None) -> str:
     """Proof that the gateway wrote this event, and put it at this position.
 

@@ -128,6 +128,9 @@ def _check_approvals(receipt: Json) -> list[str]:
                 approvers = []
                 proved.append(binds)
             held = data
+        elif kind == Kind.CALL_RESTORED:
+            approvers = []
+            proved.append("The call was open in a backup that was restored, which voided its votes so far.")
         elif kind in (Kind.CALL_VOTED, Kind.CALL_APPROVED, Kind.CALL_STARTED):
             named = data.get("digest") or None
             _require(named == held.get("digest"), f"{_name(event)} names a digest that was not the open one.")

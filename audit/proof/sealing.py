@@ -13,7 +13,7 @@ from django.db import connection, transaction
 from django.utils import timezone
 
 from audit import rows
-from audit.log import mac_of
+from audit.log import is_genuine, mac_of
 from audit.models import Head, Node
 from audit.proof import formats, merkle
 from audit.proof.formats import Unproven
@@ -107,11 +107,6 @@ def seal(head: Head, batch: list[Row]) -> list[Row]:
         store_tree(head, tree, nodes)
         indexing.index(head.tenant, sealed)
     return sealed
-
-
-def is_genuine(row: Row) -> bool:
-    """Whether an unsealed event is as the gateway wrote it."""
-    return row.mac == mac_of(row.leaf(), None) and row.payload_matches() and row.erased_by is None
 
 
 def store_tree(head: Head, tree: merkle.Tree, nodes: list[merkle.Subtree]) -> None:

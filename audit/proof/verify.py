@@ -10,7 +10,7 @@ from django.db.models import Q
 
 from audit import rows
 from audit.events import Kind
-from audit.log import mac_of
+from audit.log import is_genuine, mac_of
 from audit.models import Event, Node
 from audit.proof import formats, merkle, sealing
 from audit.proof.formats import Unproven
@@ -62,7 +62,7 @@ def describe(row: Row) -> str:
 def _first_forgery(tenant: str) -> str | None:
     refused = rows.select("tenant = %s AND position < 0 ORDER BY position, id LIMIT 1", [tenant])
     waiting = sealing.unsealed(tenant, _MOST_UNSEALED_CHECKED)
-    for row in refused + [row for row in waiting if not sealing.is_genuine(row)]:
+    for row in refused + [row for row in waiting if not is_genuine(row)]:
         return (
             f"{describe(row)} was inserted, or edited before it was sealed: the gateway did not write it so."
         )
@@ -134,14 +134,10 @@ class _Walk:
     def _erased_by(self, position: int) -> list[list[int]]:
         """What the erasure at this position covers. The walk checks that event itself when it gets there."""
         for row in rows.at_positions(self.tenant, [position]):
-            if row.kind == Kind.AUDIT_ERASED and row.payload_matches() and self._is_sealed(row):
+            if row.kind == Kind.AUDIT_ERASED and row.payload and is_genuine(row):
                 covered: list[list[int]] = (row.data() or {})["positions"]
                 return covered
         return []
-
-    @staticmethod
-    def _is_sealed(row: Row) -> bool:
-        return row.mac == mac_of(row.leaf(), row.position)
 
     def _check_kept(self) -> None:
         for checkpoint in self.kept:

@@ -9,6 +9,7 @@ from django.db import connection
 
 from audit import rows
 from audit.events import Kind
+from audit.log import is_genuine
 from audit.rows import Row
 from audit.search import records, terms
 from audit.search.textindex import text_index
@@ -33,7 +34,8 @@ def add_calls(tenant: str, calls: Iterable[Sequence[Row]]) -> None:
     for events in calls:
         record = records.fold(events)
         row, its_terms = records.stored(record), terms.call_terms(record)
-        stored.append([*row, record_mac(events, row, its_terms)])
+        # Or an event could be edited just while its call is indexed, and then put back.
+        stored.append([*row, record_mac(events, row, its_terms) if all(map(is_genuine, events)) else ""])
         entries.append((record["key"], scope, its_terms))
     rows.insert(TABLES[terms.CALLS], [*records.COLUMNS, "mac"], stored)
     text_index().add(entries)

@@ -167,6 +167,11 @@ def _held(record: Record, data: dict[str, Any], event: Row) -> None:
     _add_names(record["holds"], data.get("holds"))
 
 
+def _restored(record: Record, _data: dict[str, Any], _event: Row) -> None:
+    if not record["attempts"]:  # once it has started, they are who let it
+        record["approvers"] = []
+
+
 def _voted(record: Record, data: dict[str, Any], event: Row) -> None:
     user, approve = text_of(data.get("user")), data.get("approve") is True
     record["votes"].append(
@@ -198,6 +203,7 @@ def _ended(record: Record, data: dict[str, Any], event: Row) -> None:
 _TAKE = {
     str(Kind.CALL_PROPOSED): _proposed,
     str(Kind.CALL_HELD): _held,
+    str(Kind.CALL_RESTORED): _restored,
     str(Kind.CALL_VOTED): _voted,
     str(Kind.CALL_APPROVED): _decided,
     str(Kind.CALL_STARTED): _started,

@@ -162,6 +162,13 @@ def test_a_truly_logged_call_that_broke_its_approval_is_not_vouched_for(tenant, 
         issue_receipt(tenant, tell(tenant, call_id, events))
 
 
+def test_votes_from_before_a_restore_do_not_count(tenant):
+    call_id, events = story(tenant, approver="rita")
+    events[4:4] = [(Kind.CALL_RESTORED, "cli", {}), events[1]]
+    with pytest.raises(Unproven, match="without the votes"):
+        issue_receipt(tenant, tell(tenant, call_id, events))
+
+
 @pytest.mark.parametrize(
     "statement",
     [

@@ -160,6 +160,13 @@ def test_a_change_of_one_microsecond_is_found(log):
     assert "position 3 was edited" in complaint(log)
 
 
+def test_an_edit_that_was_put_back_after_spoiling_a_record_is_found(log):
+    tamper(log, EVENT.format("payload = replace(payload, 'l\":\"ada', 'l\":\"zzz')", 0))
+    audit(log, "reindex")
+    tamper(log, EVENT.format("payload = replace(payload, 'zzz', 'ada')", 0))
+    assert "disagrees with its events about `principal`" in complaint(log)
+
+
 def test_an_invented_record_is_found(log):
     record = CallRecord.objects.filter(tenant=log).first()
     record.key, record.id = record.key + 999, f"call_invented_{log}"
