@@ -7,7 +7,8 @@ from typing import Any
 
 from django.utils import timezone
 
-from accounts.models import AgentKey, UserToken, in_force
+from accounts.models import Agent, AgentKey, UserToken, in_force
+from audit import plain
 
 # Distinct, so that a secret scanner can find a leaked one and a person can tell them apart.
 KEY_PREFIX = "ska_"
@@ -34,11 +35,11 @@ def agent_key(text: str) -> AgentKey | None:
         from accounts.jwts import trusted_key  # its libraries are slow to import, and often not needed
 
         return trusted_key(text)
-    try:
-        key = AgentKey.objects.select_related("agent").get(hash=hash_of(text))
-    except AgentKey.DoesNotExist:
+    key = plain.select_one(AgentKey, "hash = %s", hash_of(text))
+    if key is None or not key.is_valid():
         return None
-    return key if key.is_valid() else None
+    [key.agent] = plain.select(Agent, "id = %s", key.agent_id)
+    return key
 
 
 def user_token(text: str) -> UserToken | None:

@@ -47,7 +47,7 @@ def keyed_hash(*parts: str) -> str:
     return hmac.digest(settings.HASHING_KEY, json.dumps(parts).encode(), "sha256").hex()
 
 
-class EncryptedField(models.Field):  # type: ignore[type-arg]
+class EncryptedField(models.Field):
     """Any JSON value, encrypted. None is stored as NULL, which is also how a value is erased."""
 
     def get_internal_type(self) -> str:

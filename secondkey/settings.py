@@ -30,7 +30,9 @@ MAX_CALLS_IN_TURN = environment.whole_number("SECONDKEY_MAX_CALLS_IN_TURN", 128)
 MAX_PARALLEL_IN_TURN = environment.whole_number("SECONDKEY_MAX_PARALLEL_IN_TURN", 8)
 MAX_TOOLS = environment.whole_number("SECONDKEY_MAX_TOOLS", 5000)
 MAX_OPEN_APPROVALS = environment.whole_number("SECONDKEY_MAX_OPEN_APPROVALS", 200)
-WORKER_THREADS = environment.whole_number("SECONDKEY_WORKER_THREADS", 16)
+MAX_QUEUED_CALLS = environment.whole_number("SECONDKEY_MAX_QUEUED_CALLS", 5000)
+MAX_OPEN_REQUESTS = environment.whole_number("SECONDKEY_MAX_OPEN_REQUESTS", 10_000)
+WORKER_THREADS = environment.whole_number("SECONDKEY_WORKER_THREADS", 32)
 LEASE_SECONDS = environment.whole_number("SECONDKEY_LEASE_SECONDS", 15)
 
 DEBUG = False

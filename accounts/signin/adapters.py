@@ -35,10 +35,10 @@ class AccountAdapter(DefaultAccountAdapter):  # type: ignore[misc]
         method = get_authentication_records(request, user)[-1]["method"]
         _refuse_if_deactivated(request, user)
         # A link comes from an admin or the command line, and is the way in when the provider is down.
-        only_provider = settings.SINGLE_SIGN_ON and settings.SINGLE_SIGN_ON.is_only_way
-        if only_provider and method not in ("socialaccount", "link"):
+        provider = settings.SINGLE_SIGN_ON
+        if provider and provider.is_only_way and method not in ("socialaccount", "link"):
             record_failure(request, user, "single sign-on is required")
-            raise Forbidden(f"Sign in with {settings.SINGLE_SIGN_ON.label}.")
+            raise Forbidden(f"Sign in with {provider.label}.")
 
     def login(self, request: HttpRequest, user: User) -> None:
         _refuse_if_deactivated(request, user)  # again, since a second factor takes time

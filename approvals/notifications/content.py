@@ -29,7 +29,7 @@ def seats_concerned(call: Call, approval: Approval | None) -> list[quorum.Seat]:
 def describe(call: Call, approval: Approval | None, seats: list[quorum.Seat]) -> dict[str, Any]:
     """Arguments and results are left out. Whoever may see them follows the link, or asks the API."""
     redactor, is_waiting = Redactor(), call.status == Status.PENDING_APPROVAL
-    data = {
+    data: dict[str, Any] = {
         "tenant": call.tenant_id,
         "call": call.id,
         "status": str(call.status),

@@ -87,7 +87,8 @@ def checkpoint_signed(tenant: str, checkpoint: dict[str, Any]) -> None:
             # A checkpoint covers all before it, so it takes an undelivered one's place, and its back-off.
             waiting = Delivery.objects.filter(due_at__isnull=False, tenant_id=tenant, event="checkpoint")
             owed = waiting.filter(route=route, destination=name)
-            back_off = owed.exclude(error="").values("attempts", "error", "due_at").first() or {}
+            failing = owed.exclude(error="").values("attempts", "error", "due_at")
+            back_off: dict[str, Any] = dict(failing.first() or {})
             owed.delete()
             _post(
                 tenant, (route, name), "checkpoint", {"tenant": tenant, "checkpoint": checkpoint}, **back_off

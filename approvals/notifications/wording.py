@@ -66,8 +66,9 @@ def compose(event: str, data: dict[str, Any]) -> tuple[str, str]:
     return f"{headline}: {defuse(data['tool'])}", "\n".join([*lines, data["url"]])
 
 
-def _facts(event: str, data: dict[str, Any]) -> dict[str, str | None]:
-    facts = {
+def _facts(event: str, data: dict[str, Any]) -> dict[str, object]:
+    """Those that are empty are left out."""
+    facts: dict[str, object] = {
         # Quoted, because an agent chooses the values in them.
         "Effect": data["summary"] and f"“{defuse(data['summary'])}”",
         "Agent": defuse(data["agent"]),

@@ -13,24 +13,16 @@ from audit.errors import Refusal
 ACTOR = "cli"
 
 
-class Duration(click.ParamType):
-    name = "duration"
+def duration(text: str) -> timedelta:
+    """An option's type."""
+    from dispatch.config.units import seconds
 
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> timedelta:
-        from dispatch.config.units import seconds
-
-        try:
-            duration = timedelta(seconds=seconds(value))
-        except (ValueError, OverflowError):
-            self.fail("write it like 30m, 12h or 90d", param, ctx)
-        if duration > timedelta(days=3650):
-            self.fail("it can be at most 3650d", param, ctx)
-        return duration
+    if seconds(text) > seconds("3650d"):
+        raise ValueError("it can be at most 3650d")
+    return timedelta(seconds=seconds(text))
 
 
-expires_option = click.option(
-    "--expires", "lifetime", type=Duration(), help="How long it lasts, such as 90d."
-)
+expires_option = click.option("--expires", "lifetime", type=duration, help="How long it lasts, such as 90d.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON instead of a table.")
 
 

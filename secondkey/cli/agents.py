@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from secondkey.cli.accounts import ACTOR, Duration, expires_option, json_option, print_rows, replacement, tell
+from secondkey.cli.accounts import ACTOR, duration, expires_option, json_option, print_rows, replacement, tell
 from secondkey.cli.common import open_tenant, tenant_option
 
 if TYPE_CHECKING:
@@ -117,7 +117,7 @@ def key(name: str, lifetime: timedelta | None, tenant: str) -> None:
 @agent.command()
 @click.argument("name")
 @click.option(
-    "--overlap", type=Duration(), default="24h", show_default=True, help="How long the old keys last."
+    "--overlap", type=duration, default="24h", show_default=True, help="How long the old keys last."
 )
 @expires_option
 @tenant_option

@@ -78,9 +78,10 @@ def test_a_recovery_code_stands_in_once(ada, secret):
 @pytest.mark.parametrize("path", ["app/remove/", "codes/", "codes/new/", "codes/download/", "passkeys/add/"])
 def test_an_old_session_must_confirm_before_touching_a_factor(ada, secret, path):
     client = visitor(ada)
-    for method in (client.get, client.post):
-        assert method(f"/accounts/{path}").url.startswith("/accounts/confirm/")
-    assert ada.authenticator_set.count() == 2
+    assert client.get(f"/accounts/{path}").url.startswith("/accounts/confirm/")
+    factors = list(ada.authenticator_set.order_by("id"))
+    client.post(f"/accounts/{path}")
+    assert list(ada.authenticator_set.order_by("id")) == factors
 
 
 def test_removing_the_app_after_confirming_is_recorded(tenant, ada, secret):

@@ -20,7 +20,7 @@ def browser():
 
 def test_an_admin_adds_an_agent_copies_its_key_and_revokes_it(browser, cast):
     with watched_page(browser, cast.admin.user, permissions=["clipboard-read", "clipboard-write"]) as page:
-        page.goto("/settings/")
+        assert page.goto("/settings/").ok
         page.get_by_label("Name").fill("support-bot")
         page.get_by_role("button", name="Add the agent").click()
         page.get_by_role("status").get_by_role("button", name="Copy").click()
