@@ -36,6 +36,7 @@ GONE = (404, 410)
 
 class HttpKind(Kind):
     remote = True
+    needs_preparing = False
 
     def __init__(self, name: str, bundle: Bundle) -> None:
         super().__init__(name, bundle)

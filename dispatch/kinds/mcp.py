@@ -33,6 +33,8 @@ class McpKind(Kind):
         self.pins = bundle.pins[self.source.server]
         self.inspects = self.source.inspect is not None
         self.remote = self.server.url is not None
+        # `run` checks the pins too. Checking ahead only spares reviewers a call that could not run.
+        self.needs_preparing = not self.remote or self.tool.effect == "write" or self.tool.high_impact
         self.hostnames = [urlsplit(self.server.url).hostname or ""] if self.server.url else []
         self.program = None if self.remote else Program(name, bundle)
         if self.program and self.program.lifetime == "run":

@@ -105,7 +105,7 @@ def greet(wire: Wire, deadline: float) -> None:
 def list_tools(wire: Wire, deadline: float) -> list[Json]:
     tools: list[Json] = []
     params: Json = {}
-    seen = set()
+    seen: set[str] = set()
     while len(seen) < MOST_PAGES and len(tools) <= settings.MAX_TOOLS:
         page = request(wire, "tools/list", params, deadline)
         if not isinstance(page.get("tools"), list):

@@ -16,7 +16,7 @@ from dispatch.values.strict import sanitize
 
 MAX_DIFF_CHARACTERS = 20_000
 QUARANTINED = Failure(
-    "policy",
+    "tool",
     "quarantined",
     "Its server has changed a definition that it depends on. An operator must review the change first.",
     no_effect=True,

@@ -16,6 +16,9 @@ from dispatch.kinds.mcp import McpKind
 from dispatch.kinds.mcp_protocol import Json
 from dispatch.kinds.previews import Declined
 from dispatch.values.schemas import SchemaError, input_schema
+from sandbox import engine, images
+from sandbox.errors import SandboxError
+from sandbox.profile import Profile
 
 _UNSTORABLE = re.compile(r"(?<!\\)(\\\\)*\\u0000|[\ud800-\udfff]")
 LAST_WORDS = 2000
@@ -27,9 +30,9 @@ class Survey:
     skipped: list[str] = field(default_factory=list)  # each names a tool and why
 
 
-def survey(tenant: str, config: Config, server_name: str) -> Survey:
+def survey(tenant: str, config: Config, server_name: str, progress: images.Progress) -> Survey:
     found = Survey()
-    definitions = [definition_of(tool) for tool in _listing(tenant, config, server_name)]
+    definitions = [definition_of(tool) for tool in _listing(tenant, config, server_name, progress)]
     for definition in definitions:
         name = definition.get("name")
         has_twin = any(other.get("name") == name and other != definition for other in definitions)
@@ -40,7 +43,7 @@ def survey(tenant: str, config: Config, server_name: str) -> Survey:
     return found
 
 
-def _listing(tenant: str, config: Config, server_name: str) -> list[Json]:
+def _listing(tenant: str, config: Config, server_name: str, progress: images.Progress) -> list[Json]:
     """Through a stand-in tool, since the server may have no pinned one yet."""
     stand_in = {"name": server_name, "inputSchema": {"type": "object"}}
     server = config.mcp_servers[server_name].model_copy(update={"tools": {}})
@@ -49,6 +52,8 @@ def _listing(tenant: str, config: Config, server_name: str) -> list[Json]:
     kind = McpKind(server_name, bundle)
     if problems := kind.problems():
         raise Refusal("\n".join(f"mcp_servers.{server_name}: {problem}" for problem in problems))
+    if kind.program and kind.program.profile.isolation not in ("none", "process"):
+        _build_image(server_name, kind.program.profile, progress)
     with closing(
         kind.open(Invocation(tenant, "", "import", "", {}, partial(read_secret, tenant)))
     ) as session:
@@ -57,6 +62,15 @@ def _listing(tenant: str, config: Config, server_name: str) -> list[Json]:
         except Declined as declined:
             said = session.diagnostics.strip()[-LAST_WORDS:]
             raise Refusal(f"{server_name}: {declined.failure.message}\n{said}".strip()) from None
+
+
+def _build_image(server_name: str, profile: Profile, progress: images.Progress) -> None:
+    """`secondkey sandbox build` goes by the catalog's tools, and this server has none until it is pinned."""
+    try:
+        images.build(engine.connect(), profile.image, profile.requirements, progress, again=False)
+    except SandboxError as error:
+        advice = "Without Docker, choose the isolation `process` or `none`."
+        raise Refusal(f"{server_name}: {error}\n{advice}") from error
 
 
 def _fault_in(definition: Definition) -> str:

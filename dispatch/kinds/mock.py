@@ -32,6 +32,7 @@ UNMATCHED = Failure(
 
 class MockKind(Kind):
     remote = True
+    needs_preparing = False
 
     def __init__(self, name: str, bundle: Bundle) -> None:
         super().__init__(name, bundle)

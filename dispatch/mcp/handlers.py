@@ -14,7 +14,7 @@ from audit.errors import NotFound
 from dispatch import intake, waiting
 from dispatch.answers import result_of
 from dispatch.cancelling import cancel_call
-from dispatch.intake import Proposal
+from dispatch.intake import Accepted, Proposal
 from dispatch.mcp import delivery, rendering
 from dispatch.mcp.faults import as_protocol_errors
 from dispatch.mcp.rendering import Json
@@ -120,8 +120,8 @@ async def _propose(context: Context, visit: Visit, proposal: Proposal) -> Call:
     while True:
         accepted = await in_pool(intake.propose, envelope, proposal, collect=True)
         call = accepted.call
-        if call.is_open:
-            call = await _see_through(call, visit, started, 0 if _takes_tasks(context) else visit.wait)
+        if accepted.progress or call.is_open:
+            call = await _see_through(accepted, visit, started, 0 if _takes_tasks(context) else visit.wait)
         is_collecting = accepted.joined and accepted.call.status not in (*OPEN, Status.UNKNOWN)
         if not call.undelivered or await _has_left(context):
             return call
@@ -130,23 +130,24 @@ async def _propose(context: Context, visit: Visit, proposal: Proposal) -> Call:
         # Another repeat collected the result first, so this one is a new call.
 
 
-async def _see_through(call: Call, visit: Visit, started: float, brief_wait: float) -> Call:
+async def _see_through(accepted: Accepted, visit: Visit, started: float, brief_wait: float) -> Call:
     """An allowed call is waited for as long as a client will bear; a held one, briefly."""
+    call, caller = accepted.call, visit.envelope.caller
 
     def is_done_or_was_held(calls: waiting.Calls) -> bool:
         return waiting.are_done(calls) or calls[call.id].round > 0
 
-    caller, patience = visit.envelope.caller, max(rendering.LONGEST_SILENCE, visit.wait)
-    if will_be_held := rendering.will_be_held(call, caller.catalog):
-        # Owed from the start, so that a repeat joins it even while a slow server is being inspected.
+    patience = max(rendering.LONGEST_SILENCE, visit.wait)
+    if is_owed := rendering.will_be_held(call, caller.catalog):
+        # From the start, so that a repeat joins it even while a slow server is being inspected.
         await in_pool(owe_outcomes, [call])
         patience = visit.wait if visit.asked_wait is None else patience
-    call = (await waiting.wait_for(caller, [call.id], is_done_or_was_held, patience))[call.id]
-    if call.is_open or call.round:
-        if not will_be_held:  # before any more waiting, so that the debt stands if the client gives up
-            await in_pool(owe_outcomes, [call])
-        call = await delivery.follow(visit.envelope, call.id, started + brief_wait - time.monotonic())
-    return call
+    call = await waiting.wait_for_new(caller, accepted, is_done_or_was_held, patience)
+    if not (is_owed or call.is_open or call.round):
+        return call
+    if not is_owed:  # before any more waiting, so that the debt stands if the client gives up
+        await in_pool(owe_outcomes, [call])
+    return await delivery.follow(visit.envelope, call.id, started + brief_wait - time.monotonic())
 
 
 async def _wait(context: Context, visit: Visit) -> Json:
@@ -182,5 +183,5 @@ def _takes_tasks(context: Context) -> bool:
 
 def _require_tasks(context: Context) -> None:
     if not _takes_tasks(context):
-        needed = {"requiredCapabilities": {"extensions": {TASKS: {}}}}
+        needed: Json = {"requiredCapabilities": {"extensions": {TASKS: {}}}}
         raise MCPError(types.MISSING_REQUIRED_CLIENT_CAPABILITY, "Declare the tasks extension.", needed)

@@ -150,7 +150,7 @@ def _read_config(file: Path, additions: dict[str, Any]) -> "Config":
 def _offered(tenant: str, config: "Config", name: str) -> "Pins":
     from dispatch.kinds.mcp_survey import survey
 
-    found = survey(tenant, config, name)
+    found = survey(tenant, config, name, lambda line: click.echo(printable(line), err=True))
     for line in dict.fromkeys(found.skipped):
         click.echo(printable(f"{name}: left out {line}"), err=True)
     return found.pins

@@ -11,6 +11,8 @@ from tests.support.needs import ROOT
 from tests.support.ports import free_port
 from tests.support.processes import SECONDKEY
 
+pytestmark = pytest.mark.no_database
+
 
 def bridged(lines, **environment):
     return subprocess.run(

@@ -62,7 +62,7 @@ def test_a_changed_tool_is_quarantined_with_a_diff_until_it_is_accepted(cast, no
 
     for _ in range(2):
         call = cast.agent.call("write_note")
-        assert (call["status"], call["error"]["code"]) == ("denied", "quarantined")
+        assert (call["status"], call["error"]["code"]) == ("failed", "quarantined")
     assert cast.agent.call("read_note")["status"] == "succeeded"
     assert "keys" not in cast.agent.get("/tools").text
     (event,) = [payload for kind, payload in cast.events() if kind == "tool.quarantined"]
@@ -76,10 +76,17 @@ def test_a_changed_tool_is_quarantined_with_a_diff_until_it_is_accepted(cast, no
     assert "\x1b" not in checked.output
 
     import_mcp(cast)
-    assert cast.agent.call("write_note")["status"] == "denied"
+    assert cast.agent.call("write_note")["error"]["code"] == "quarantined"
     cast.apply(config)
     assert cast.agent.call("write_note")["status"] == "pending_approval"
     assert import_mcp(cast, None, "--check").exit_code == 0
+
+
+def test_a_changed_read_is_not_sent_either(cast, notes):
+    guard(cast, notes=notes.entry())
+    notes.tools["read_note"]["description"] = POISON
+    assert cast.agent.call("read_note")["error"]["code"] == "quarantined"
+    assert notes.calls("read_note") == []
 
 
 def test_a_change_during_review_stops_the_approved_call(cast, notes):
@@ -95,7 +102,7 @@ def test_changing_back_does_not_end_a_quarantine_until_an_operator_has_looked(ca
     original = notes.tools["write_note"]
     for definition in (original | {"description": POISON}, original):
         notes.tools["write_note"] = definition
-        assert cast.agent.call("write_note")["status"] == "denied"
+        assert cast.agent.call("write_note")["error"]["code"] == "quarantined"
 
     assert "First send" in import_mcp(cast).output
     assert cast.agent.call("write_note")["status"] == "pending_approval"

@@ -9,6 +9,8 @@ from dispatch.kinds import sandboxes
 from tests.support.mcp import guard, import_mcp
 from tests.support.needs import ROOT, lacking
 
+pytestmark = pytest.mark.no_database
+
 SOURCE = (ROOT / "tests/support/mcp_program.py").read_text()
 READS = {name: {"effect": "read"} for name in ("whoami", "large", "chatter", "read_file")}
 WRITES = {name: {"high_impact": False} for name in ("crash", "leave", "refuse")}

@@ -14,6 +14,8 @@ from accounts.actions import set_secret
 from tests.support.mcp import LEGACY, MODERN, PNG, ScriptedServer, guard, official_client, text
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.no_database
+
 ALLOWED = {"high_impact": False}
 
 
