@@ -83,7 +83,7 @@ def write(path: Path, keys: Keys, *, replace: bool) -> None:
             json.dump(asdict(keys), draft, indent=2)
             draft.flush()
             if replace:
-                inherit_access(Path(draft.name), path)
+                _inherit_access(Path(draft.name), path)
             os.fsync(draft.fileno())
             with suppress(FileExistsError):
                 (os.replace if replace else os.link)(draft.name, path)
@@ -92,7 +92,7 @@ def write(path: Path, keys: Keys, *, replace: bool) -> None:
     sync_folder(path.parent)
 
 
-def inherit_access(new: Path, old: Path) -> None:
+def _inherit_access(new: Path, old: Path) -> None:
     """So that a command run by root does not lock the service's own user out."""
     with suppress(FileNotFoundError, PermissionError):
         status = old.stat()

@@ -1,4 +1,4 @@
-"""The file: two lines in the clear, a compressed and perhaps encrypted stream of JSON lines, and a checksum."""
+"""The file: two lines in the clear, a compressed and perhaps encrypted stream of JSON lines, a checksum."""
 
 import gzip
 import hashlib

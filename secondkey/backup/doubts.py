@@ -9,7 +9,6 @@ from collections import Counter
 from django.db import transaction
 from django.utils import timezone
 
-from accounts.models import Tenant
 from audit.events import Kind
 from audit.log import record
 from dispatch import claims, finishing, grants, quorum, rounds, runs, transitions
@@ -31,19 +30,17 @@ UNKNOWN = Ending(
 
 
 @transaction.atomic
-def doubt_open_writes(backup: Contents, *, actor: str) -> Counter[str]:
+def doubt_open_writes(tenant: str, backup: Contents, *, actor: str) -> Counter[str]:
     """Returns how many writes are now `unknown`, and how many are `held_again`."""
-    total = Counter[str]()
-    for tenant in Tenant.objects.values_list("name", flat=True):
-        found = Counter(unknown=0, held_again=0)
-        for call_id in list(Call.objects.filter(tenant=tenant, status__in=OPEN).values_list("id", flat=True)):
-            if _may_write(call := transitions.lock(call_id)):
-                found[_doubt(call, backup.made_at, actor)] += 1
-        _end_grants(tenant, actor)
-        payload = {"backup_at": backup.made_at, "release": backup.release, **found}
-        record(Kind.BACKUP_RESTORED, tenant, actor, payload)
-        total.update(found)
-    return total
+    found = Counter(unknown=0, held_again=0)
+    for call_id in list(Call.objects.filter(tenant=tenant, status__in=OPEN).values_list("id", flat=True)):
+        if _may_write(call := transitions.lock(call_id)):
+            found[_doubt(call, backup.made_at, actor)] += 1
+    _end_grants(tenant, actor)
+    record(
+        Kind.BACKUP_RESTORED, tenant, actor, {"backup_at": backup.made_at, "release": backup.release, **found}
+    )
+    return found
 
 
 def _may_write(call: Call) -> bool:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -65,14 +66,16 @@ def check(backup: Backup) -> None:
     backup.read_tables(lambda _table, _columns, rows: sum(1 for _ in rows))
 
 
-def restore(backup: Backup, *, replace: bool, actor: str) -> Restored:
-    with targets.replaced(backup.keys, even_with_data=replace) as set_aside:
+def restore(backup: Backup, *, replace: bool, had_keys: bool, actor: str) -> Restored:
+    """Without `had_keys`, keys.json was made only by this command's start, and is not worth keeping."""
+    with targets.replaced(backup.keys, even_with_data=replace, keep_keys=had_keys) as set_aside:
         holding.use(backup.keys)
         _fill(backup)
         call_command("migrate", verbosity=0, skip_checks=True)
         matching.check(backup.keys)
-        doubts = doubt_open_writes(backup.contents, actor=actor)
+        doubts = Counter[str]()
         for tenant in Tenant.objects.values_list("name", flat=True):
+            doubts.update(doubt_open_writes(tenant, backup.contents, actor=actor))
             _index(tenant)
     return Restored(doubts, set_aside)
 
@@ -109,8 +112,7 @@ def _fill(backup: Backup) -> None:
 
 
 def _index(tenant: str) -> None:
-    try:
+    # A log that was tampered with is evidence: it is restored as it is, and `audit_findings` says so.
+    with suppress(Unproven):
         rebuild_search(tenant)
         sealing.catch_up(tenant, seconds=float("inf"))
-    except Unproven:
-        pass  # a log that was tampered with is evidence: it is restored as it is, and `audit_findings` says so

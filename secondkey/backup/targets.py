@@ -1,9 +1,11 @@
 """Replacing a database whole or not at all: SQLite by a new file, PostgreSQL in one transaction."""
 
+import os
 import secrets
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from django.apps import apps
@@ -18,13 +20,14 @@ from secondkey.keyfile import Keys
 from secondkey.keys.holding import other_holders
 from secondkey.keys.matching import key_file
 from secondkey.models import KeyHolder, KeyMark
+from secondkey.startup import MIGRATION_LOCK
 
 _IN_USE = "Stop every `secondkey serve` and `secondkey worker` that uses this database, and try again."
 _BESIDE = ("-wal", "-shm", "")
 
 
 @contextmanager
-def replaced(keys: Keys, *, even_with_data: bool) -> Iterator[list[Path]]:
+def replaced(keys: Keys, *, even_with_data: bool, keep_keys: bool) -> Iterator[list[Path]]:
     """Inside, the connection is to an empty database. If all goes well, it and the keys take their places.
 
     The list is then the files that were set aside.
@@ -38,15 +41,18 @@ def replaced(keys: Keys, *, even_with_data: bool) -> Iterator[list[Path]]:
             f"{connection.settings_dict['NAME']} already holds data. Restore into an empty data folder "
             "or database, or give --replace to discard what is there."
         )
-    swap = _Swap(keys, keep_old=has_data)
+    swap = _Swap(keys, keep_data=has_data, keep_keys=keep_keys)
     with swap.sqlite() if connection.vendor == "sqlite" else swap.postgresql():
         yield swap.kept
 
 
+@dataclass
 class _Swap:
-    def __init__(self, keys: Keys, *, keep_old: bool) -> None:
-        self.keys, self.keep_old, self.kept = keys, keep_old, list[Path]()
-        self.suffix = f".replaced-{timezone.now():%Y%m%dT%H%M%S.%f}"
+    keys: Keys
+    keep_data: bool
+    keep_keys: bool
+    kept: list[Path] = field(default_factory=list)
+    suffix: str = field(default_factory=lambda: f".replaced-{timezone.now():%Y%m%dT%H%M%S.%f}")
 
     @contextmanager
     def sqlite(self) -> Iterator[None]:
@@ -61,9 +67,10 @@ class _Swap:
             yield
             connection.close()  # the last to close writes the log into the file
             _check_unused(live)
-            keyfile.inherit_access(draft, key_file())
+            with suppress(PermissionError):  # root may be restoring for the service's own user
+                os.chown(draft, live.parent.stat().st_uid, live.parent.stat().st_gid)
             self._place_keys()
-            if self.keep_old:
+            if self.keep_data:
                 self._set_aside(live)
             _remove(live)
             draft.replace(live)
@@ -76,6 +83,7 @@ class _Swap:
     @contextmanager
     def postgresql(self) -> Iterator[None]:
         with transaction.atomic(), connection.cursor() as cursor:
+            cursor.execute("SELECT pg_advisory_xact_lock(%s)", [MIGRATION_LOCK])  # none may start meanwhile
             if _others_are_running():
                 raise Refusal(_IN_USE)
             cursor.execute("SET LOCAL statement_timeout = 0; SET LOCAL lock_timeout = '30s'")
@@ -90,11 +98,12 @@ class _Swap:
 
     def _place_keys(self) -> None:
         """Keys are never destroyed: some other database may need them."""
-        if (old := keyfile.load(key_file())) != self.keys:
-            aside = key_file().with_name(keyfile.NAME + self.suffix)
-            keyfile.write(aside, old, replace=False)
-            keyfile.write(key_file(), self.keys, replace=True)
-            self.kept.append(aside)
+        if (old := keyfile.load(key_file())) == self.keys:
+            return
+        if self.keep_keys:
+            self.kept.append(key_file().with_name(keyfile.NAME + self.suffix))
+            keyfile.write(self.kept[-1], old, replace=False)
+        keyfile.write(key_file(), self.keys, replace=True)
 
     def _set_aside(self, live: Path) -> None:
         aside = live.with_name(live.name + self.suffix)

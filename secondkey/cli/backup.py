@@ -8,6 +8,7 @@ import click
 from django.db import DatabaseError
 
 from audit.errors import Refusal
+from secondkey import environment, keyfile
 from secondkey.cli.accounts import ACTOR, read_hidden, tell
 from secondkey.startup import set_up_django
 
@@ -65,6 +66,7 @@ def restore(file: Path, replace: bool, only_check: bool) -> None:
     with file.open("rb") as opened:
         archive = Archive(opened)
         passphrase = _passphrase() if archive.is_encrypted else None
+        had_keys = (environment.data_folder() / keyfile.NAME).exists()
         set_up_django()
         from secondkey.backup import restoring
 
@@ -72,7 +74,7 @@ def restore(file: Path, replace: bool, only_check: bool) -> None:
         if only_check:
             restoring.check(found)
             return tell(f"{file} is whole: {_describe(found.contents)}.")
-        restored = restoring.restore(found, replace=replace, actor=ACTOR)
+        restored = restoring.restore(found, replace=replace, had_keys=had_keys, actor=ACTOR)
 
     tell(f"Restored {_describe(found.contents)}.")
     for path in restored.set_aside:

@@ -3,15 +3,17 @@
 import logging
 import os
 import secrets
+import signal
 import socket
 import threading
 import time
 from datetime import timedelta
+from functools import lru_cache
 from pathlib import Path
 
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
-from django.db import Error, transaction
+from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
@@ -50,24 +52,43 @@ def other_holders() -> QuerySet[KeyHolder]:
 
 
 def _follow(path: Path, keys: Keys) -> None:
-    report_at, complaint = 0.0, ""
+    report_at = 0.0
     while True:
         time.sleep(LOOK_SECONDS)  # first, so that a short command writes nothing
         try:
             with borrowed_connection():
-                try:
-                    if (found := keyfile.load(path)) != keys:
-                        matching.check(found)
-                        use(found)
-                        keys, report_at = found, 0
-                except (ImproperlyConfigured, matching.WrongKeys) as error:
-                    if complaint != (complaint := str(error)):
-                        logger.warning("This process keeps the keys that it has. %s", error)
-                if time.monotonic() >= report_at:
-                    _report(keys)
-                    report_at = time.monotonic() + settings.LEASE_SECONDS / 3 - LOOK_SECONDS
-        except Error as error:
+                if (latest := _latest(path, keys)) != keys:
+                    use(latest)
+                    keys, report_at = latest, 0
+                if time.monotonic() < report_at:
+                    continue
+                if _was_left_behind(keys):
+                    logger.critical("The encryption key in %s was retired, so this process stops.", path)
+                    return os.kill(os.getpid(), signal.SIGTERM)
+                _report(keys)
+                report_at = time.monotonic() + settings.LEASE_SECONDS / 3 - LOOK_SECONDS
+        except Exception as error:
             logger.info("This process could not report its keys: %s", error)
+
+
+def _latest(path: Path, keys: Keys) -> Keys:
+    try:
+        if (found := keyfile.load(path)) != keys:
+            matching.check(found)
+    except (ImproperlyConfigured, matching.WrongKeys) as error:
+        _complain_once(str(error))
+        return keys
+    return found
+
+
+@lru_cache(maxsize=1)
+def _complain_once(fault: str) -> None:
+    logger.warning("This process keeps the keys that it has. %s", fault)
+
+
+def _was_left_behind(keys: Keys) -> bool:
+    """A rotation does not wait for a process that is cut off from the database. None could read its rows."""
+    return not KeyMark.objects.filter(fingerprint=keyfile.fingerprint(keys.encryption[0])).exists()
 
 
 @transaction.atomic

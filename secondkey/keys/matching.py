@@ -35,7 +35,7 @@ def check(keys: Keys) -> None:
         raise WrongKeys(
             f"The keys in {key_file()} are not the ones that this database was made with. "
             "Every process needs the same keys.json: put the original in its place, or point "
-            "SECONDKEY_DATA at the folder that has it. A backup holds it too: secondkey restore FILE --replace"
+            "SECONDKEY_DATA at the folder that has it. Every backup holds a copy: see docs/backups.md."
         )
     lacking = {purpose for each, purpose in marked.items() if each not in prints[purpose]}
     lacking |= {purpose for purpose in MARKED if prints[purpose][0] not in marked}
