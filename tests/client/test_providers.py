@@ -23,7 +23,7 @@ def no_outside_settings(monkeypatch):
 
 @pytest.mark.parametrize("provider", PROVIDERS, ids=lambda provider: provider.format)
 def test_a_real_client_takes_the_tools_and_the_answers_as_they_come(provider, gateway, cast, shop):
-    with scripted_upstream() as model, reviewing(cast):
+    with scripted_upstream() as model:
         cast.guard(shop, tools={"shop.photo": {"effect": "read", "http": {"url": f"{model.url}/photo"}}})
         tools = gateway.tools(provider.format)
         calls = [
@@ -38,9 +38,10 @@ def test_a_real_client_takes_the_tools_and_the_answers_as_they_come(provider, ga
             "GET /photo": (200, PNG, {"Content-Type": "image/png"}),
         }
         ask, conversation = provider.client(model.url), [provider.question]
-        while replies:
-            response, said = ask(conversation, tools)
-            conversation += [*said, *gateway.answer(response)]
+        with reviewing(cast):
+            while replies:
+                response, said = ask(conversation, tools)
+                conversation += [*said, *gateway.answer(response)]
 
     sent_tools, sent_messages = provider.sent(json.loads(model.seen[-1].body))
     results = dict(provider.results(sent_messages))
