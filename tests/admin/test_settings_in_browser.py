@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from playwright.sync_api import expect
 
@@ -23,6 +25,7 @@ def test_an_admin_adds_an_agent_copies_its_key_and_revokes_it(browser, cast):
         assert page.goto("/settings/").ok
         page.get_by_label("Name").fill("support-bot")
         page.get_by_role("button", name="Add the agent").click()
+        page.wait_for_url(re.compile(r"/agents/\d+/"))  # and for its script to load
         page.get_by_role("status").get_by_role("button", name="Copy").click()
         expect(page.get_by_role("button", name="Copied")).to_be_visible()
         key = page.evaluate("navigator.clipboard.readText()")
