@@ -10,11 +10,14 @@ from datetime import timedelta
 from secondkey.startup import open_data
 
 SIZES = (50_000, 200_000)
-REPLAYED = (1000, 10_000)
+REPLAYED = (1000, 5000)
 CONFIG = """
 version: 1
 tools:
-  refund: {effect: write, input: {type: object, properties: {cents: {type: integer}}, required: [cents]}, mock: {}}
+  refund:
+    effect: write
+    input: {type: object, properties: {cents: {type: integer}}, required: [cents]}
+    mock: {}
 rules: [{name: all, then: allow}, {name: large, when: args.cents > %d, then: hold}]
 """
 
@@ -97,9 +100,7 @@ def time_replays(folder):
         replay()
         peak = tracemalloc.get_traced_memory()[1] / 1024**2
         tracemalloc.stop()
-        print(
-            f"Replay of {size:,} calls: {changes:,} changes, {rate:,.0f} calls a CPU second, peak {peak:.1f} MB"
-        )
+        print(f"Replay of {size:,} calls: {changes:,} changes, {rate:,.0f} a CPU second, {peak:.1f} MB")
 
 
 if __name__ == "__main__":

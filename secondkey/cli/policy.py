@@ -168,6 +168,8 @@ def _summary(done: "Replay") -> Iterator[str]:
         f"Calls since {done.since:%Y-%m-%d %H:%M} UTC: {done.changes.total():,} would change, "
         f"{done.unjudged.total():,} cannot be judged and {done.same:,} stay the same."
     )
+    for (before, after), count in done.changes.most_common():
+        yield f"  {count:>7,}  {before} -> {after}"
     yield from (f"  {count:>7,}  {why.replace('_', ' ')}" for why, count in done.unjudged.most_common())
     yield from done.caveats()
 

@@ -62,6 +62,7 @@ def test_each_decision_that_would_change_is_listed_and_nothing_runs(cast, shop, 
     assert list(replaying("--check", rules=[LARGE]).items()) == [
         (ids[n], ("allow", "hold")) for n in (3, 2, 0)
     ]
+    assert "3  allow -> hold" in replaying.done.stderr
     assert (replaying.done.exit_code, len(shop.requests)) == (1, sent)
     assert (cast.events()[-1][0], current_catalog(cast.tenant).config.rules[1:]) == ("policy.replayed", [])
 
