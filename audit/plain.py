@@ -8,9 +8,12 @@ from functools import cache
 from typing import Any, TypeVar
 
 from django.db import DEFAULT_DB_ALIAS, connections
-from django.db.models import Field, Model
+from django.db.models import BigIntegerField, BooleanField, CharField, Field, Model
 
 M = TypeVar("M", bound=Model)
+
+# Fields that hand a value of this type to the driver untouched.
+_AS_IS: dict[type, type] = {CharField: str, BooleanField: bool, BigIntegerField: int}
 
 
 def query(sql: str, *values: Any) -> list[tuple[Any, ...]]:
@@ -64,7 +67,12 @@ def update(model: type[Model], where: dict[str, Any], **fields: Any) -> int:
 def stored(model: type[Model], /, **values: Any) -> list[Any]:
     """Fields' values as the database takes them. A name that is not the model's raises KeyError."""
     database, fields = connections[DEFAULT_DB_ALIAS], _fields(model)
-    return [fields[name].get_db_prep_save(value, database) for name, value in values.items()]
+    return [
+        value
+        if type(value) is _AS_IS.get(type(fields[name]))
+        else fields[name].get_db_prep_save(value, database)
+        for name, value in values.items()
+    ]
 
 
 @cache

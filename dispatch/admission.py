@@ -5,7 +5,7 @@ from typing import Any
 from dispatch import endings, policy
 from dispatch.catalog import Catalog, Tool
 from dispatch.endings import Ending
-from dispatch.values.redaction import has_marker
+from dispatch.values.redaction import Redactor, has_marker
 from dispatch.work import Work
 
 MAX_ERRORS_TOLD = 10
@@ -23,10 +23,15 @@ def usable_tool(catalog: Catalog, name: str, agent: dict[str, Any], *toolsets: s
     return None
 
 
-def refusal(work: Work) -> Ending | None:
+def misfit(tool: Tool, arguments: dict[str, Any]) -> Ending | None:
+    errors = "; ".join(tool.input.errors(arguments)[:MAX_ERRORS_TOLD])
+    return endings.invalid("invalid_arguments", Redactor().text(errors)) if errors else None
+
+
+def refusal(work: Work, *, validated: bool = False) -> Ending | None:
     tool, variables = work.tool, work.variables
-    if errors := tool.input.errors(variables["args"]):
-        return endings.invalid("invalid_arguments", "; ".join(errors[:MAX_ERRORS_TOLD]))
+    if not validated and (ending := misfit(tool, variables["args"])):
+        return ending
     if work.call.is_write and has_marker(variables["args"]):
         message = "An argument holds a redaction marker, which would overwrite the real value."
         return endings.invalid("invalid_arguments", message)

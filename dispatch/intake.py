@@ -1,6 +1,6 @@
 """The one way in. REST, MCP and turns all make their calls through `accept`."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Any
 
@@ -22,7 +22,7 @@ from dispatch import (
     runs,
     transitions,
 )
-from dispatch.catalog import Catalog, Tool
+from dispatch.catalog import Catalog
 from dispatch.discovery import visible_tools
 from dispatch.endings import Ending
 from dispatch.envelope import Envelope
@@ -30,29 +30,11 @@ from dispatch.facts import agent_facts, facts_now
 from dispatch.inline import Progress
 from dispatch.meters import unscaled
 from dispatch.models import Call, IdempotencyKey, Run, Status, Turn, new_id
+from dispatch.proposals import Proposal, Reading, read
 from dispatch.standing import standing_of
 from dispatch.values.redaction import Redactor
-from dispatch.values.repair import drop_optional_nulls, repair
-from dispatch.values.strict import StrictError, canonical, read_arguments, sanitize
+from dispatch.values.strict import canonical
 from dispatch.work import Work
-
-
-@dataclass(frozen=True)
-class Proposal:
-    """What the model said. None of it is trusted."""
-
-    tool: str
-    arguments: Any = None
-    provider_id: str = ""
-    strict: bool = False  # it was shown a strict schema, in which null stands for an absent field
-
-    @property
-    def as_sent(self) -> str:
-        """Before any repair, so that the same request is recognised under any catalog."""
-        try:
-            return canonical(read_arguments(self.arguments))
-        except StrictError:
-            return canonical(sanitize(self.arguments))
 
 
 @dataclass(frozen=True)
@@ -60,22 +42,6 @@ class Accepted:
     call: Call
     joined: bool = False
     progress: Progress | None = None  # when this process is advancing it
-
-
-@dataclass
-class Reading:
-    """A proposal, resolved against the catalog and normalised. It needs no database."""
-
-    proposal: Proposal
-    name: str
-    tool: Tool | None = None
-    arguments: dict[str, Any] | None = None
-    repairs: list[str] = field(default_factory=list)
-    fault: Ending | None = None
-
-    @property
-    def as_text(self) -> str:
-        return self.proposal.as_sent if self.arguments is None else canonical(self.arguments)
 
 
 def propose(
@@ -103,23 +69,6 @@ def propose(
         raise
 
 
-def read(envelope: Envelope, proposal: Proposal) -> Reading:
-    caller = envelope.caller
-    tool = admission.usable_tool(caller.catalog, proposal.tool, agent_facts(caller.agent), envelope.toolset)
-    reading = Reading(proposal, tool.name if tool else _short(proposal.tool, 200), tool)
-    try:
-        reading.arguments = read_arguments(proposal.arguments)
-    except StrictError as error:
-        reading.fault = endings.invalid("invalid_json", Redactor().text(str(error)))
-        return reading
-    if tool and proposal.strict:
-        reading.arguments, reading.repairs = drop_optional_nulls(reading.arguments, tool.input)
-    if tool and tool.config.repair:
-        reading.arguments, repairs = repair(reading.arguments, tool.input)
-        reading.repairs = [*reading.repairs, *repairs]
-    return reading
-
-
 def accept(
     envelope: Envelope,
     run: Run,
@@ -133,8 +82,7 @@ def accept(
     """Store the call, then refuse it or set it going. The caller holds the run's lock."""
     caller, catalog = envelope.caller, envelope.caller.catalog
     tool = reading.tool if catalog.in_toolset(reading.name, run.toolset) else None
-    arguments = reading.as_text
-    fingerprint = keyed_hash(reading.name, arguments, canonical(envelope.principal))
+    fingerprint = keyed_hash(reading.name, reading.text, canonical(envelope.principal))
 
     may_repeat = tool and not reading.fault and (tool.config.effect == "write" or tool.can_be_held)
     earlier = repeats.earlier_calls(run, fingerprint, collect=collect) if may_repeat else []
@@ -159,9 +107,10 @@ def accept(
         status=Status.QUEUED,
         tool=reading.name,
         effect=tool.config.effect if tool else "",
-        arguments=None if reading.arguments is None else arguments,
+        arguments=None if reading.arguments is None else reading.text,
         principal=envelope.principal,
-        provider_id=_short(reading.proposal.provider_id, 500),
+        provider_id=reading.proposal.provider_id[:500],
+        provider_echo=reading.proposal.echo,
         traceparent=envelope.traceparent,
         fingerprint=fingerprint,
         facts=facts_now(caller.agent, run),
@@ -178,7 +127,12 @@ def accept(
     stopped = standing.withdrawal or looping or budgets.over_own_limit(run)
     if work is None:
         finishing.end(call, stopped or (tool and reading.fault) or _unknown_tool(envelope, run, reading.name))
-    elif ending := stopped or admission.refusal(work) or repeats.recent_rejection(earlier) or _reserve(work):
+    elif (
+        ending := stopped
+        or admission.refusal(work, validated=True)
+        or repeats.recent_rejection(earlier)
+        or _reserve(work)
+    ):
         finishing.finish(work, ending)
     else:
         return Accepted(call, progress=pipeline.set_going(work, standing.catalog_id))
@@ -224,7 +178,7 @@ def _proposed(call: Call, reading: Reading, catalog: Catalog, idempotency_hash: 
         "arguments": redactor.value(reading.arguments),
         "repairs": reading.repairs,
         "idempotency_key": idempotency_hash or None,
-        "provider_id": call.provider_id,
+        "provider_id": redactor.text(call.provider_id),
         "trace_id": call.traceparent[3:35],
         "turn": turn and turn.name,
         "model": turn and turn.model,
@@ -232,8 +186,3 @@ def _proposed(call: Call, reading: Reading, catalog: Catalog, idempotency_hash: 
         "tokens": turn and turn.tokens,
         "cost": turn and unscaled("cost", turn.cost),
     }
-
-
-def _short(text: str, limit: int) -> str:
-    """A model's own label, made fit to store."""
-    return Redactor().text(sanitize(text[: limit * 2]))[:limit]

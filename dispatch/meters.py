@@ -7,8 +7,8 @@ from functools import cached_property
 from django.db.models import Q, Sum
 from django.utils import timezone
 
+from accounts.vault import keyed_hash
 from audit import plain
-from dispatch.catalog import content_hash
 from dispatch.config.policy import Budget
 from dispatch.models import Meter, Run, Spend
 
@@ -45,7 +45,7 @@ class Gauge:
 
     @cached_property
     def id(self) -> str:
-        return content_hash([self.tenant, self.budget.name, self.budget.per, self.scope, self.measure])
+        return keyed_hash(self.tenant, self.budget.name, self.budget.per, self.scope, self.measure)
 
     @property
     def measure(self) -> str:

@@ -140,6 +140,7 @@ class Call(models.Model):
     arguments = EncryptedField(null=True)  # canonical text
     principal = EncryptedField(null=True)  # id, attributes and locale
     provider_id = models.CharField(max_length=500, blank=True)
+    provider_echo = models.JSONField(default=dict)  # whatever else a late answer must repeat
     traceparent = models.CharField(max_length=55)
     fingerprint = models.CharField(max_length=64)  # of the tool and the proposed arguments
     edited = models.BooleanField(default=False)

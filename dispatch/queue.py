@@ -26,7 +26,7 @@ def next_look() -> datetime:
 
 def join(call: Call, *, worker: str | None) -> None:
     """For a new call. Raises, which undoes its intake, when its tenant's backlog is at the limit."""
-    limit = getattr(settings, "MAX_QUEUED_CALLS", 5000)
+    limit = settings.MAX_QUEUED_CALLS
     beyond = "SELECT 1 FROM dispatch_call WHERE tenant_id = %s AND status = 'queued' LIMIT 1 OFFSET %s"
     if plain.query(beyond, call.tenant_id, limit):
         raise TryLater(f"{limit} calls are already waiting to run (SECONDKEY_MAX_QUEUED_CALLS).", seconds=2)

@@ -15,9 +15,9 @@ from dispatch import budgets, intake, ordering, runs
 from dispatch.config.document import Config
 from dispatch.envelope import Envelope
 from dispatch.formats import Usage
-from dispatch.intake import Proposal
 from dispatch.meters import unscaled
 from dispatch.models import OPEN, Call, Run, Turn
+from dispatch.proposals import Proposal, read
 from dispatch.values.strict import canonical
 
 # Codes after which another turn would only be refused again.
@@ -42,7 +42,7 @@ def take_turn(envelope: Envelope, message: Message) -> tuple[Turn, bool]:
     if len(message.proposals) > settings.MAX_CALLS_IN_TURN:
         limit = settings.MAX_CALLS_IN_TURN
         raise TooLarge(f"A turn may have {limit} calls (SECONDKEY_MAX_CALLS_IN_TURN).")
-    readings = [intake.read(envelope, proposal) for proposal in message.proposals]
+    readings = [read(envelope, proposal) for proposal in message.proposals]
     is_write = [bool(reading.tool and reading.tool.config.effect == "write") for reading in readings]
     waits = ordering.plan(is_write, message.after)
     cost = _cost(envelope.caller.catalog.config, message)

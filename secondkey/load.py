@@ -26,7 +26,7 @@ class Load:
     def admitting(self, scope: dict[str, Any], receive: Receive) -> Iterator[Receive]:
         """Count a request until it has been answered. Read its body through what this gives."""
         declared, received, counted = int(dict(scope["headers"]).get(b"content-length", 0)), 0, 0
-        if self.requests >= getattr(settings, "MAX_OPEN_REQUESTS", 10000):
+        if self.requests >= settings.MAX_OPEN_REQUESTS:
             raise Unavailable("Too many requests are open (SECONDKEY_MAX_OPEN_REQUESTS).")
 
         def count_up_to(size: int) -> None:

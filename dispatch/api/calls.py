@@ -10,9 +10,9 @@ from dispatch.api.requests import CallRequest, Report
 from dispatch.api.responses import CALL, ClaimObject, respond, respond_with_call
 from dispatch.cancelling import cancel_call
 from dispatch.envelope import address
-from dispatch.intake import Proposal
 from dispatch.kinds.base import Failure, Success
 from dispatch.models import Call, Status
+from dispatch.proposals import Proposal
 from dispatch.threads import in_pool
 
 router = Router(tags=["Calls"])

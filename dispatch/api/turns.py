@@ -13,8 +13,8 @@ from dispatch.api.requests import TurnRequest
 from dispatch.api.responses import TurnObject, respond
 from dispatch.envelope import Caller, address
 from dispatch.formats import FORMATS, Answer, ProposedCall, Usage
-from dispatch.intake import Proposal
 from dispatch.models import Call, Status, Turn
+from dispatch.proposals import Proposal
 from dispatch.results import Result
 from dispatch.threads import in_pool
 from dispatch.values.names import portable_name
@@ -32,7 +32,7 @@ async def take_turn(request: HttpRequest, body: TurnRequest, wait: Wait = DEFAUL
     except formats.Malformed as error:
         raise Refusal(str(error)) from error
     proposals = [
-        Proposal(each.name, each.arguments, each.id, body.strict)
+        Proposal(each.name, each.arguments, each.id, body.strict, each.echo)
         for each in proposed
         if not _is_wait(body, each)
     ]
@@ -91,7 +91,9 @@ def _turn_object(
 
     updates = []
     for call in Call.objects.filter(id__in=turn.update_ids).select_related("run").order_by("id"):
-        late = _answer(ProposedCall(call.provider_id, portable_name(call.tool)), call)
+        late = _answer(
+            ProposedCall(call.provider_id, portable_name(call.tool), echo=call.provider_echo), call
+        )
         updates.append(
             {**call_object(call), "messages": provider.updates([late], native_waiting=body.native_waiting)}
         )

@@ -49,6 +49,7 @@ class Migration(migrations.Migration):
                 ("arguments", accounts.vault.EncryptedField(null=True)),
                 ("principal", accounts.vault.EncryptedField(null=True)),
                 ("provider_id", models.CharField(blank=True, max_length=500)),
+                ("provider_echo", models.JSONField(default=dict)),
                 ("traceparent", models.CharField(max_length=55)),
                 ("fingerprint", models.CharField(max_length=64)),
                 ("edited", models.BooleanField(default=False)),
