@@ -17,6 +17,8 @@ from sandbox.pool import Pool
 from sandbox.profile import Profile, Settings
 
 SWEEP_SECONDS = 30
+# Ending a container and starting the next would compete with the call's answer, so they let it go first.
+ANSWER_SECONDS = 0.05
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,6 @@ class Fleet:
     def borrow(self, profile: Profile, tenant: str, keeping: Keeping | None = None) -> Loan:
         asked, box, start = time.perf_counter(), None, "kept"
         with ExitStack() as undo:
-            undo.callback(self.pool.refill)
             if keeping:
                 box = self.kept.take((tenant, profile, keeping.key), self.settings.queue_seconds)
             undo.callback(lambda: self._put_away(box, (tenant, profile), keeping))
@@ -65,13 +66,24 @@ class Fleet:
             return Loan(box, start, queue_ms, start_ms, undo.pop_all().close)
 
     def _put_away(self, box: Box | None, owner: tuple[str, Profile], keeping: Keeping | None) -> None:
-        if box:
-            self._lent.discard(box)
-        if box and not (keeping and box.usable):
-            self.pool.discard(box)
-            box = None
+        kept = box if keeping and box and box.usable else None
+        if kept:
+            self._lent.discard(kept)
         if keeping:
-            self.kept.give_back((*owner, keeping.key), box, keeping.idle_seconds)
+            self.kept.give_back((*owner, keeping.key), kept, keeping.idle_seconds)
+        if box and not kept:
+            later = threading.Timer(ANSWER_SECONDS, self._replace, [box])
+            later.daemon = True
+            later.start()
+
+    def _replace(self, box: Box) -> None:
+        self._end(box)
+        self.pool.refill()
+
+    def _end(self, box: Box) -> None:
+        with suppress(KeyError):  # by whichever comes first, its call or `close`
+            self._lent.remove(box)
+            self.pool.discard(box)
 
     def tick(self) -> None:
         """Returns at once, because an engine may hang."""
@@ -100,7 +112,7 @@ class Fleet:
 
     def close(self) -> None:
         for box in list(self._lent):
-            box.channel.close()
+            self._end(box)
         self.kept.weed(everything=True)
         self.pool.close()
         if self.ladder.reaper.has_strays:
