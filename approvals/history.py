@@ -20,7 +20,7 @@ PLAIN = {
     Kind.CALL_APPROVED: "Every approval is in",
     Kind.CALL_EDITED: "Edited the arguments",
     Kind.CALL_REVEALED: "Looked at the redacted fields",
-    "call.restored": "Restored from a backup, so earlier votes are void",
+    Kind.CALL_RESTORED: "Restored from a backup, so earlier votes are void",
     Kind.CALL_CONFLICTED: "The upstream refused it, because the version had moved",
 }
 

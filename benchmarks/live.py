@@ -62,11 +62,12 @@ def send_calls(agent, seconds):
 
     def send(number):
         time.sleep(max(0, began + number / RATE - time.monotonic()))
-        assert agent.call("ping", run=f"run-{number % 20}")["status"] == "succeeded"
+        in_time = time.monotonic() < began + seconds + 1  # a server that falls behind gets fewer
+        return in_time and agent.call("ping", run=f"run-{number % 20}")["status"] == "succeeded"
 
     with ThreadPoolExecutor(32) as pool:
-        list(pool.map(send, range(RATE * seconds)))
-    return RATE * seconds / (time.monotonic() - began)
+        succeeded = sum(pool.map(send, range(RATE * seconds)))
+    return succeeded / (time.monotonic() - began)
 
 
 def memory(page):

@@ -55,7 +55,7 @@ function take(content) {
 }
 
 const refresh = refresher(() => address, take);
-onLive(({ reset, changed }) => (reset || changed?.includes(call)) && refresh());
+onLive(({ reset, changed }) => !leaving && (reset || changed?.includes(call)) && refresh());
 document.addEventListener("submit", (event) => (leaving = !event.defaultPrevented));
 
 // Approving takes a second, deliberate key: this one only leads to the button, or to what must be typed first.
