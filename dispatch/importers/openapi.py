@@ -17,7 +17,7 @@ from dispatch.config.tool_checks import check_tools
 from dispatch.importers.openapi_inspections import inspection_for, paired_read
 from dispatch.importers.openapi_requests import Operation, RequestBuilder
 from dispatch.importers.openapi_schemas import Json, Unconvertible, resolved
-from dispatch.kinds.http_templates import Url
+from dispatch.kinds.http.templates import Url
 
 METHODS = ("get", "head", "post", "put", "patch", "delete", "options", "trace")
 MOST_DESCRIPTION = 1024

@@ -7,11 +7,11 @@ from dispatch.config.tools import ToolConfig
 from dispatch.kinds.base import Kind
 
 KINDS = {
-    "http": "dispatch.kinds.http.HttpKind",
+    "http": "dispatch.kinds.http.kind.HttpKind",
     "python": "dispatch.kinds.python.PythonKind",
     "command": "dispatch.kinds.command.CommandKind",
     "external": "dispatch.kinds.external.ExternalKind",
-    "mcp": "dispatch.kinds.mcp.McpKind",
+    "mcp": "dispatch.kinds.mcp.kind.McpKind",
     "mock": "dispatch.kinds.mock.MockKind",
 }
 BUILTINS = {

@@ -14,12 +14,13 @@ from audit.errors import NotFound
 from dispatch import intake, waiting
 from dispatch.answers import result_of
 from dispatch.cancelling import cancel_call
-from dispatch.intake import Accepted, Proposal
+from dispatch.intake import Accepted
 from dispatch.mcp import delivery, rendering
 from dispatch.mcp.faults import as_protocol_errors
 from dispatch.mcp.rendering import Json
 from dispatch.mcp.visits import Visit
 from dispatch.models import OPEN, Call, Status
+from dispatch.proposals import Proposal
 from dispatch.threads import in_pool
 from dispatch.turns import owe_outcomes
 from dispatch.values.schemas import input_schema

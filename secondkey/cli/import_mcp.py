@@ -148,7 +148,7 @@ def _read_config(file: Path, additions: dict[str, Any]) -> "Config":
 
 
 def _offered(tenant: str, config: "Config", name: str) -> "Pins":
-    from dispatch.kinds.mcp_survey import survey
+    from dispatch.kinds.mcp.survey import survey
 
     found = survey(tenant, config, name, lambda line: click.echo(printable(line), err=True))
     for line in dict.fromkeys(found.skipped):
@@ -162,7 +162,7 @@ def _pin(
     from dispatch.catalog import current_catalog
     from dispatch.config.mcp_pins import pin_of, read_pins, write_pins
     from dispatch.config.mcp_tools import catalog_name
-    from dispatch.kinds.mcp_quarantine import quarantines, release
+    from dispatch.kinds.mcp.quarantine import quarantines, release
 
     path = file.parent / server.pins_file(name)
     pinned = read_pins(path) if path.exists() else {}

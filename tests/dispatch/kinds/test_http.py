@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from dispatch.config.problems import BadFile
 from dispatch.kinds.base import Conflict, Success
-from dispatch.kinds.http_templates import Url
+from dispatch.kinds.http.templates import Url
 from dispatch.results import KEPT_BYTES
 from tests.support.catalogs import TRACEPARENT, load_kind, open_session, taking, variables_for
 from tests.support.ports import free_port

@@ -12,7 +12,7 @@ from accounts.actions import set_secret
 from dispatch.catalog import current_catalog
 from dispatch.config.problems import BadFile
 from dispatch.formats import FORMATS
-from dispatch.kinds.mcp_quarantine import quarantines
+from dispatch.kinds.mcp.quarantine import quarantines
 from tests.support.mcp import ANYTHING, LEGACY, MODERN, ScriptedServer, guard, import_mcp, official_client
 from tests.support.needs import outside_data
 

@@ -5,15 +5,15 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING, TypeVar
 
-from dispatch.kinds import mcp_protocol, mcp_quarantine
 from dispatch.kinds.base import Confinement, Failure, Invocation, Session
-from dispatch.kinds.mcp_protocol import MODERN, Forgotten, Json, Wire
-from dispatch.kinds.mcp_stdio import StdioWire
+from dispatch.kinds.mcp import protocol, quarantine
+from dispatch.kinds.mcp.protocol import MODERN, Forgotten, Json, Wire
+from dispatch.kinds.mcp.stdio import StdioWire
 from dispatch.kinds.previews import Declined
 from dispatch.threads import release_connection
 
 if TYPE_CHECKING:
-    from dispatch.kinds.mcp import McpKind
+    from dispatch.kinds.mcp.kind import McpKind
 
 T = TypeVar("T")
 
@@ -38,7 +38,7 @@ class Upstream:
         self._began = time.monotonic()
         self._confinement: Confinement | None = None
         if kind.remote:
-            from dispatch.kinds.mcp_http import HttpWire  # it needs the SDK, which is slow to import
+            from dispatch.kinds.mcp.http import HttpWire  # it needs the SDK, which is slow to import
 
             self.wire: Wire = HttpWire(kind.server, kind.bundle, invocation, session)
         else:
@@ -66,7 +66,7 @@ class Upstream:
                 meta["secondkey/idempotency-key"] = headers["Idempotency-Key"] = write_key
             params = {"name": name, "arguments": arguments, "_meta": meta}
             deadline = time.monotonic() + self.kind.tool.timeout
-            return mcp_protocol.request(
+            return protocol.request(
                 self.wire, "tools/call", params, deadline, repeatable=not write_key, headers=headers
             )
 
@@ -92,7 +92,7 @@ class Upstream:
             if link.checked_pins != self.kind.pins_hash or link.checked_at < oldest:
                 self._refuse_if_resting()
                 asked_at, listed = time.monotonic(), self._list()
-                link.barred = mcp_quarantine.compare(
+                link.barred = quarantine.compare(
                     self.invocation.tenant, self.kind.bundle, source.server, listed
                 )
                 link.checked_at, link.checked_pins = asked_at, self.kind.pins_hash
@@ -107,8 +107,8 @@ class Upstream:
         deadline = time.monotonic() + (max(timeout, LEAST_START_SECONDS) if is_starting else timeout)
         try:
             if not link.revision:
-                mcp_protocol.greet(self.wire, deadline)
-            return mcp_protocol.list_tools(self.wire, deadline)
+                protocol.greet(self.wire, deadline)
+            return protocol.list_tools(self.wire, deadline)
         except Declined as declined:
             self.wire.forget()
             if declined.failure.code == "timeout":

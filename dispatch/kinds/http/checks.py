@@ -15,7 +15,7 @@ from dispatch.config.http import CredentialConfig, HttpConfig
 from dispatch.config.problems import Place, Problem, suggestion
 from dispatch.config.tools import ToolConfig
 from dispatch.expressions_syntax import Path
-from dispatch.kinds.http_templates import Template, Url
+from dispatch.kinds.http.templates import Template, Url
 from dispatch.kinds.previews import preview_problems, shown_problems
 from sandbox.egress import HostPattern
 from sandbox.egress.requests import OWN_HEADERS

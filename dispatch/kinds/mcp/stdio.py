@@ -15,7 +15,7 @@ from weakref import WeakKeyDictionary
 from dispatch.catalog import content_hash
 from dispatch.config.document import Bundle
 from dispatch.kinds.base import Confinement, Failure, Invocation, Outcome, Session
-from dispatch.kinds.mcp_protocol import Forgotten, Json, Link, Wire, garbled
+from dispatch.kinds.mcp.protocol import Forgotten, Json, Link, Wire, garbled
 from dispatch.kinds.previews import Declined
 from dispatch.kinds.sandbox_failures import size
 from dispatch.kinds.sandbox_session import SandboxSession
@@ -30,7 +30,7 @@ _links: WeakKeyDictionary[Box, Link] = WeakKeyDictionary()
 
 @cache
 def _guest() -> dict[str, Any]:
-    source = files("dispatch.kinds").joinpath("mcp_guest.py").read_text("utf-8")
+    source = files("dispatch.kinds.mcp").joinpath("guest.py").read_text("utf-8")
     return {"files": {"mcp_guest.py": source}, "entry": "mcp_guest.py"}
 
 

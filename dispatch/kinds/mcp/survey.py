@@ -12,8 +12,8 @@ from dispatch.config.document import Bundle, Config
 from dispatch.config.mcp_pins import Definition, Pins, definition_of, is_definition
 from dispatch.config.mcp_tools import tool_entry
 from dispatch.kinds.base import Invocation
-from dispatch.kinds.mcp import McpKind
-from dispatch.kinds.mcp_protocol import Json
+from dispatch.kinds.mcp.kind import McpKind
+from dispatch.kinds.mcp.protocol import Json
 from dispatch.kinds.previews import Declined
 from dispatch.values.schemas import SchemaError, input_schema
 from sandbox import engine, images

@@ -5,9 +5,9 @@ from contextlib import suppress
 from typing import Any
 
 from dispatch.config.tools import ToolConfig
-from dispatch.kinds import http_answers
 from dispatch.kinds.base import Attachment, Failure, Success
-from dispatch.kinds.mcp_protocol import Json
+from dispatch.kinds.http import answers
+from dispatch.kinds.mcp.protocol import Json
 from dispatch.values.redaction import Redactor
 from dispatch.values.strict import compact, parse_output, sanitize
 from sandbox.egress import Response
@@ -37,7 +37,7 @@ def outcome_of(result: Json, tool: ToolConfig, hostnames: list[str]) -> Success 
 def reason_given(text: str, tool: ToolConfig, hostnames: list[str]) -> str:
     """The server's own words, without its stack traces, secrets and addresses."""
     as_answer = Response(400, {}, sanitize(text).encode())
-    return http_answers.reason_given(as_answer, Redactor(tool.redact, detect=tool.detect_secrets), hostnames)
+    return answers.reason_given(as_answer, Redactor(tool.redact, detect=tool.detect_secrets), hostnames)
 
 
 def _part(block: Json) -> str | Attachment:

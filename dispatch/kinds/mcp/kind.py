@@ -15,11 +15,12 @@ from dispatch.config.mcp_pins import pin_of
 from dispatch.config.mcp_source import McpInspect
 from dispatch.config.problems import Problem
 from dispatch.expressions import expression
-from dispatch.kinds import mcp_results, previews
+from dispatch.kinds import previews
 from dispatch.kinds.base import Confinement, Failure, Inspection, Invocation, Kind, Outcome, Session, Success
-from dispatch.kinds.mcp_protocol import Json, RpcError
-from dispatch.kinds.mcp_stdio import Program
-from dispatch.kinds.mcp_upstream import Upstream
+from dispatch.kinds.mcp import results
+from dispatch.kinds.mcp.protocol import Json, RpcError
+from dispatch.kinds.mcp.stdio import Program
+from dispatch.kinds.mcp.upstream import Upstream
 from dispatch.kinds.previews import Declined
 from dispatch.values.strict import canonical
 
@@ -158,8 +159,8 @@ class McpSession(Session):
             result = self.upstream.call(name, arguments, write_key)
         except RpcError as error:
             self.diagnostics += f"{error.said[:4000]}\n"
-            reason = mcp_results.reason_given(error.said, tool, hostnames) if error.failure.no_effect else ""
+            reason = results.reason_given(error.said, tool, hostnames) if error.failure.no_effect else ""
             return replace(error.failure, message=f"{error.failure.message} {reason}".strip())
         except Declined as declined:
             return declined.failure
-        return mcp_results.outcome_of(result, tool, hostnames)
+        return results.outcome_of(result, tool, hostnames)

@@ -13,10 +13,10 @@ from mcp.shared.inbound import encode_header_value
 from dispatch.catalog import content_hash
 from dispatch.config.document import Bundle
 from dispatch.config.mcp import McpServerConfig, host_of
-from dispatch.kinds import http_answers
 from dispatch.kinds.base import Failure, Invocation, Session
 from dispatch.kinds.egress import credentials_for
-from dispatch.kinds.mcp_protocol import MODERN, Forgotten, Json, Link, Wire, garbled
+from dispatch.kinds.http import answers
+from dispatch.kinds.mcp.protocol import MODERN, Forgotten, Json, Link, Wire, garbled
 from dispatch.kinds.previews import Declined
 from sandbox.egress import Credential, Door, EgressError, Request, Response
 
@@ -79,7 +79,7 @@ class HttpWire(Wire):
             # The specification says 404 for a session that is gone, and many servers say 400.
             if response.status in (400, 404) and self.link.revision:
                 raise Forgotten
-            raise Declined.by(http_answers.failure(response, is_write=True))
+            raise Declined.by(answers.failure(response, is_write=True))
         return self._answer(response, message["id"]) if "id" in message else {}
 
     def _headers(self, message: Json, more: dict[str, str]) -> dict[str, str]:
@@ -105,7 +105,7 @@ class HttpWire(Wire):
         try:
             return door.send(request, timeout=deadline - time.monotonic())
         except EgressError as error:
-            raise Declined.by(http_answers.unanswered(error, is_write=True, sent=door.sent_write)) from None
+            raise Declined.by(answers.unanswered(error, is_write=True, sent=door.sent_write)) from None
         finally:
             self._session.trace.setdefault("requests", []).extend(door.log)
 

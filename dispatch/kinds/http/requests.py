@@ -8,7 +8,7 @@ from urllib.parse import quote, urlencode
 
 from dispatch.config.http import HttpConfig
 from dispatch.expressions import expression
-from dispatch.kinds.http_templates import Template, Url, as_text
+from dispatch.kinds.http.templates import Template, Url, as_text
 from dispatch.kinds.previews import Declined, evaluate
 
 CONTENT_TYPES = {"json": "application/json", "form": "application/x-www-form-urlencoded"}

@@ -9,12 +9,12 @@ from typing import Any
 from dispatch.config.document import Bundle
 from dispatch.config.http import InspectConfig
 from dispatch.expressions import expression
-from dispatch.kinds import http_answers
 from dispatch.kinds.base import Conflict, Failure, Inspection, Invocation, Kind, Outcome, Session
 from dispatch.kinds.egress import credentials_for
-from dispatch.kinds.http_checks import http_problems
-from dispatch.kinds.http_requests import Renderer, overlaid
-from dispatch.kinds.http_templates import Url
+from dispatch.kinds.http import answers
+from dispatch.kinds.http.checks import http_problems
+from dispatch.kinds.http.requests import Renderer, overlaid
+from dispatch.kinds.http.templates import Url
 from dispatch.kinds.previews import (
     Declined,
     as_messages,
@@ -135,13 +135,13 @@ class HttpSession(Session):
         except Declined as declined:
             return declined.failure
         if 200 <= response.status < 300:
-            return http_answers.success(response)
+            return answers.success(response)
         self._note(response)
         if is_write and inspection and response.status in kind.http.conflict:
             return Conflict()
         redactor = Redactor(kind.tool.redact, detect=kind.tool.detect_secrets)
-        reason = http_answers.reason_given(response, redactor, {url.hostname for url in kind.urls})
-        failure = http_answers.failure(response, is_write=is_write, reason=reason)
+        reason = answers.reason_given(response, redactor, {url.hostname for url in kind.urls})
+        failure = answers.failure(response, is_write=is_write, reason=reason)
         # A write made with GET may have taken effect before the redirect that led to this refusal.
         was_redirected = self._door is not None and len(self._door.log) > 1
         return replace(failure, no_effect=False) if is_write and was_redirected else failure
@@ -158,7 +158,7 @@ class HttpSession(Session):
         response = self._get(url, deadline)
         is_gone = response.status in GONE
         # Telling "forbidden" from "missing" would tell the caller that someone else's object exists.
-        is_hidden = response.status == 403 and http_answers.retry_after(response) is None
+        is_hidden = response.status == 403 and answers.retry_after(response) is None
         if is_hidden or (is_gone and config.missing == "deny"):
             return None
         resource = None if is_gone else self._json(response)
@@ -195,11 +195,11 @@ class HttpSession(Session):
         """The caller is not yet authorized, so no failure here repeats what the service said."""
         if not 200 <= response.status < 300:
             self._note(response)
-            raise Declined.by(http_answers.failure(response, is_write=False))
+            raise Declined.by(answers.failure(response, is_write=False))
         if response.unread_bytes:
             raise Declined("tool", "invalid_result", "The resource is too large to inspect.")
         with suppress(ValueError):
-            text = http_answers.text_of(response) or response.body.decode()
+            text = answers.text_of(response) or response.body.decode()
             if (resource := parse_output(text)) is not None:
                 return resource
         self._note(response)
@@ -218,9 +218,9 @@ class HttpSession(Session):
             return door.send(replace(request, headers=headers), timeout=timeout)
         except EgressError as error:
             sent = door.sent_write or any("status" in entry for entry in door.log)
-            raise Declined.by(http_answers.unanswered(error, is_write=is_write, sent=sent)) from None
+            raise Declined.by(answers.unanswered(error, is_write=is_write, sent=sent)) from None
         finally:
             self.trace.setdefault("requests", []).extend(door.log)
 
     def _note(self, response: Response) -> None:
-        self.diagnostics += f"HTTP {response.status}\n{(http_answers.text_of(response) or '')[:16_000]}\n"
+        self.diagnostics += f"HTTP {response.status}\n{(answers.text_of(response) or '')[:16_000]}\n"
