@@ -65,8 +65,8 @@ class Page(BaseModel):
 @router.get("", response=Page)
 def list_approvals(
     request: HttpRequest,
-    cursor: Annotated[int, Query(ge=0, lt=2**63)] = 0,  # type: ignore[type-arg]
-    limit: Annotated[int, Query(ge=1, le=200)] = 50,  # type: ignore[type-arg]
+    cursor: Annotated[int, Query(ge=0, lt=2**63)] = 0,
+    limit: Annotated[int, Query(ge=1, le=200)] = 50,
 ) -> HttpResponse:
     """What is waiting for votes, oldest first."""
     user = _user(request)
@@ -86,8 +86,12 @@ def get_approval(request: HttpRequest, call: str) -> HttpResponse:
 def approve(request: HttpRequest, call: str, body: Approve) -> HttpResponse:
     """409 if that digest is not the open one; 403 if this user may not vote on it."""
     user, act = _voter(request), granting.approve_and_grant if body.grant else actions.approve
-    vote = {"digest": body.digest, "comment": body.comment or "", "confirmation": body.confirmation or ""}
-    return respond(_item(user, act(user, call, **vote)))  # type: ignore[operator]
+    vote: dict[str, Any] = {
+        "digest": body.digest,
+        "comment": body.comment or "",
+        "confirmation": body.confirmation or "",
+    }
+    return respond(_item(user, act(user, call, **vote)))
 
 
 @router.post("/{call}/reject", response=Item)

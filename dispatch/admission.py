@@ -41,4 +41,4 @@ def refusal(work: Work, *, validated: bool = False) -> Ending | None:
     if decision.denial:
         return decision.denial
     failure = tool.kind.check(variables)
-    return failure and endings.before_running(failure)
+    return endings.before_running(failure) if failure else None

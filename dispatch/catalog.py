@@ -59,7 +59,8 @@ class Tool:
 
     @cached_property
     def can_be_held(self) -> bool:
-        return self.config.high_impact or any(each.then == "hold" for each in (*self.rules, *self.budgets))
+        verdicts = {rule.then for rule in self.rules} | {budget.then for budget in self.budgets}
+        return self.config.high_impact or "hold" in verdicts
 
     @property
     def binding(self) -> str:

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 from django.db import connection, transaction
 
@@ -151,7 +152,7 @@ def _record_retry(work: Work, failure: Failure) -> bool:
 def _go_round_again(work: Work) -> None:
     call = work.call
     transitions.lock(call.id)
-    fields = {"changes": call.changes + 1, "lease": "", "due_at": queue.next_look()}
+    fields: dict[str, Any] = {"changes": call.changes + 1, "lease": "", "due_at": queue.next_look()}
     transitions.move(call, Status.QUEUED, Kind.CALL_CONFLICTED, {"trace": work.trace()}, **fields)
     if call.changes >= MAX_CHANGES:
         finishing.end(call, endings.STALE)

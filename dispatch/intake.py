@@ -153,7 +153,7 @@ def _replay(key: str, request_hash: str) -> Accepted | None:
     known = plain.select_one(IdempotencyKey, "hash = %s", key)
     if known and known.request_hash != request_hash:
         raise Refusal("This Idempotency-Key was already used for a different request.")
-    return known and Accepted(transitions.load(known.call_id))
+    return Accepted(transitions.load(known.call_id)) if known else None
 
 
 def _unknown_tool(envelope: Envelope, run: Run, name: str) -> Ending:

@@ -84,7 +84,9 @@ class Gauge:
     def lock(self) -> None:
         if plain.select(Meter, "id = %s", self.id, lock=True):
             return
-        row = Meter(self.id, self.tenant, self.budget.name, self.scope, self.window)
+        row = Meter(
+            id=self.id, tenant_id=self.tenant, budget=self.budget.name, scope=self.scope, window=self.window
+        )
         Meter.objects.bulk_create([row], ignore_conflicts=True)
         plain.select(Meter, "id = %s", self.id, lock=True)
 

@@ -58,7 +58,7 @@ def read(envelope: Envelope, proposal: Proposal) -> Reading:
         return Reading(proposal, name, tool, text=proposal.as_sent, fault=fault)
 
     repairs: list[str] = []
-    misfit = tool and admission.misfit(tool, arguments)
+    misfit = admission.misfit(tool, arguments) if tool else None
     if tool and misfit:
         for mend, is_wanted in ((drop_optional_nulls, proposal.strict), (repair, tool.config.repair)):
             arguments, made = mend(arguments, tool.input) if is_wanted else (arguments, [])

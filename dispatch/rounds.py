@@ -86,7 +86,7 @@ def undo_edit(work: Work, ending: Ending) -> bool:
 def _shown_now(work: Work) -> Shown:
     arguments, principal, inspection = work.variables["args"], work.call.principal, work.inspection
     if inspection is None:
-        request = work.session and sanitize(work.session.request())
+        request = sanitize(work.session.request()) if work.session else None
         return Shown(arguments, principal, None, None, None, request=request)
     preview = preview_of(inspection)
     return Shown(

@@ -64,7 +64,8 @@ async def wait_for_new(
     if accepted.progress and seconds:
         with suppress(TimeoutError):
             async with asyncio.timeout(min(seconds, QUICK_SECONDS)):
-                call = await asyncio.wrap_future(accepted.progress) or call
+                advanced = await asyncio.wrap_future(accepted.progress)
+                call = advanced or call
     if not seconds or until({call.id: call}):
         return call
     return (await wait_for(caller, [call.id], until, ends_at - time.monotonic()))[call.id]

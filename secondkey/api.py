@@ -38,7 +38,7 @@ class UserToken(HttpBearer):
         if found := user_token(token):
             require_role(found.user, *self.roles)
             request.token = found  # type: ignore[attr-defined]
-        return found and found.user
+        return found.user if found else None
 
 
 class StrictParser(Parser):

@@ -16,7 +16,7 @@ from secondkey.load import Load, Receive
 
 Scope = dict[str, Any]
 Send = Callable[[Mapping[str, Any]], Awaitable[None]]
-Application = Callable[[Scope, Receive, Send], Awaitable[None]]
+Application = Callable[[Any, Any, Any], Awaitable[None]]  # each library has types of its own for ASGI
 
 AGENT_PATHS = ("/api/v1/calls", "/api/v1/turns", "/api/v1/tools", "/api/v1/runs", "/healthz", "/metrics")
 
@@ -25,10 +25,11 @@ class AgentHandler(ASGIHandler):
     """Django's own handler gives each request a thread, which a long poll would keep for minutes."""
 
     def load_middleware(self, is_async: bool = False) -> None:
-        self._view_middleware, self._template_response_middleware, self._exception_middleware = [], [], []
-        self._middleware_chain = convert_exception_to_response(self._get_response_async)
+        none: list[object] = []
+        self._view_middleware = self._template_response_middleware = self._exception_middleware = none
+        self._middleware_chain = convert_exception_to_response(self._get_response_async)  # type: ignore[attr-defined]
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+    async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
         await self.handle(scope, receive, send)
 
 

@@ -26,4 +26,4 @@ def caller_of(request: HttpRequest) -> Caller:
 
 Wait = Annotated[
     float, Query(DEFAULT_WAIT, ge=0, le=LONGEST_WAIT, description="Seconds to wait for the outcome.")
-]  # type: ignore[type-arg]
+]

@@ -43,7 +43,7 @@ class Addressed(Body):
     @property
     def principal(self) -> dict[str, Any] | None:
         who = self.on_behalf_of
-        return {"id": who} if isinstance(who, str) else who and who.model_dump()
+        return {"id": who} if isinstance(who, str) else who.model_dump() if who else None
 
 
 class CallRequest(Addressed):

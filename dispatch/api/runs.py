@@ -14,7 +14,7 @@ from dispatch.threads import in_pool
 
 router = Router(tags=["Runs"])
 
-RunName = Annotated[str, Path(max_length=200, pattern=NAME)]  # type: ignore[type-arg]
+RunName = Annotated[str, Path(max_length=200, pattern=NAME)]
 
 
 @router.post("/runs/{path:run}/cancel", response=RunObject)
