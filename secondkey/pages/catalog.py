@@ -17,7 +17,7 @@ from audit.viewers import role_required
 from dispatch.catalog import Catalog, Tool, catalog_by_id, current_catalog
 from dispatch.config.differences import changes_between, entries_of
 from dispatch.kinds import kinds_named
-from dispatch.kinds.mcp_quarantine import quarantines
+from dispatch.kinds.mcp.quarantine import quarantines
 from dispatch.models import CatalogVersion
 from dispatch.values.redaction import Redactor
 from secondkey.pages.trial import TrialForm
