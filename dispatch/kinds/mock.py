@@ -11,8 +11,8 @@ from dispatch.config.document import Bundle
 from dispatch.config.expression_checks import CALL_VARIABLES, RESOURCE_VARIABLES, Slot, is_closed
 from dispatch.config.mock import MockCase, MockFault
 from dispatch.config.problems import Place, Problem, suggestion
-from dispatch.kinds import http_answers
 from dispatch.kinds.base import Conflict, Failure, Inspection, Invocation, Kind, Outcome, Session, Success
+from dispatch.kinds.http import answers as http_answers
 from dispatch.kinds.previews import (
     Declined,
     as_messages,

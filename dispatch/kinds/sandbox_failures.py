@@ -4,7 +4,7 @@ import re
 
 from dispatch.config.tools import ToolConfig
 from dispatch.kinds.base import Failure
-from dispatch.kinds.http_answers import TRY_AGAIN
+from dispatch.kinds.http.answers import TRY_AGAIN
 from sandbox.egress import Denied
 from sandbox.errors import Busy, Missing, Unavailable
 from sandbox.profile import MB
