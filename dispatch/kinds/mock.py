@@ -12,7 +12,6 @@ from dispatch.config.expression_checks import CALL_VARIABLES, RESOURCE_VARIABLES
 from dispatch.config.mock import MockCase, MockFault
 from dispatch.config.problems import Place, Problem, suggestion
 from dispatch.kinds.base import Conflict, Failure, Inspection, Invocation, Kind, Outcome, Session, Success
-from dispatch.kinds.http import answers as http_answers
 from dispatch.kinds.previews import (
     Declined,
     as_messages,
@@ -160,16 +159,16 @@ class MockSession(Session):
             case "conflict":
                 return Conflict()
             case "unusable":
-                return http_answers.success(Response(200, {"content-type": "application/json"}, b"{"))
+                return answers.success(Response(200, {"content-type": "application/json"}, b"{"))
             case "timeout":
-                return http_answers.unanswered(TimedOut(""), is_write=is_write, sent=True)
+                return answers.unanswered(TimedOut(""), is_write=is_write, sent=True)
             case "unreachable":
                 error = Unreachable("The host did not accept a connection.")
-                return http_answers.unanswered(error, is_write=is_write, sent=False)
+                return answers.unanswered(error, is_write=is_write, sent=False)
             case "rate_limited":
-                return http_answers.failure(Response(429, {"retry-after": "1"}, b""), is_write=is_write)
+                return answers.failure(Response(429, {"retry-after": "1"}, b""), is_write=is_write)
             case _:
-                return http_answers.failure(Response(503, {}, b""), is_write=is_write)
+                return answers.failure(Response(503, {}, b""), is_write=is_write)
 
 
 def _unmatchable(case: MockCase, place: Place, schema: dict[str, Any]) -> Iterator[Problem]:
