@@ -12,6 +12,7 @@ from dispatch.config.expression_checks import CALL_VARIABLES, RESOURCE_VARIABLES
 from dispatch.config.mock import MockCase, MockFault
 from dispatch.config.problems import Place, Problem, suggestion
 from dispatch.kinds.base import Conflict, Failure, Inspection, Invocation, Kind, Outcome, Session, Success
+from dispatch.kinds.http import answers
 from dispatch.kinds.previews import (
     Declined,
     as_messages,
