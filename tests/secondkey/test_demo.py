@@ -65,7 +65,7 @@ def test_the_newcomers_story(docker_engine, tmp_path):
                 ("tool:refund_order status:pending_approval", second),
                 ("ORD-1003 error:not_found_or_forbidden", "call_"),
             ):
-                page.locator("[name=q]").first.fill(query)
+                page.get_by_label("Query", exact=True).fill(query)
                 page.keyboard.press("Enter")
                 page.wait_for_url(re.compile(query.split(":")[-1]))
                 expect(page.locator(f"main tbody a[href*='/{found}']").first).to_be_visible()
