@@ -16,6 +16,12 @@ from dispatch.models import Call
 RENUDGE_SECONDS = 5
 # This process's own queue, for calls that need a sandbox which only it has.
 WORKER = f"worker.{secrets.token_hex(8)}"
+# Calls that wait for a person or for their own agent are no burden on the workers.
+_BEYOND_THE_LIMIT = """
+    SELECT 1 FROM dispatch_call
+    WHERE tenant_id = %s AND status = 'queued' AND waiting_for NOT IN ('predecessor', 'client')
+    LIMIT 1 OFFSET %s
+"""
 logger = logging.getLogger(__name__)
 
 
@@ -27,8 +33,7 @@ def next_look() -> datetime:
 def join(call: Call, *, worker: str | None) -> None:
     """For a new call. Raises, which undoes its intake, when its tenant's backlog is at the limit."""
     limit = settings.MAX_QUEUED_CALLS
-    beyond = "SELECT 1 FROM dispatch_call WHERE tenant_id = %s AND status = 'queued' LIMIT 1 OFFSET %s"
-    if plain.query(beyond, call.tenant_id, limit):
+    if plain.query(_BEYOND_THE_LIMIT, call.tenant_id, limit):
         raise TryLater(f"{limit} calls are already waiting to run (SECONDKEY_MAX_QUEUED_CALLS).", seconds=2)
     nudge(call.id, worker=worker)
 

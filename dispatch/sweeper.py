@@ -1,6 +1,6 @@
 """What makes lost messages and dead workers harmless. Any number of processes may sweep at once."""
 
-from contextlib import suppress
+import logging
 from datetime import timedelta
 
 from django.db import transaction
@@ -8,17 +8,26 @@ from django.utils import timezone
 
 from dispatch import endings, finishing, queue, transitions
 from dispatch.models import Call, Status
+from dispatch.threads import OUTAGES
 from dispatch.transitions import Overtaken
 
 BATCH = 500
 LONGEST_LOOK_AWAY = timedelta(minutes=1)
+logger = logging.getLogger(__name__)
 
 
 def sweep() -> None:
     due = Call.objects.filter(due_at__isnull=False, due_at__lte=timezone.now()).order_by("due_at")
     for call_id in list(due.values_list("id", flat=True)[:BATCH]):
-        with suppress(Overtaken):
+        try:
             _look_at(call_id)
+        except Overtaken:
+            continue
+        except OUTAGES:
+            raise
+        except Exception:  # one damaged row must not keep every later one waiting
+            logger.exception("Could not sweep %s", call_id)
+            Call.objects.filter(id=call_id).update(due_at=timezone.now() + LONGEST_LOOK_AWAY)
 
 
 @transaction.atomic

@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 
 from django.test import override_settings
 
+from dispatch.models import Call
 from secondkey.asgi import load
 from tests.support.pausing import worker_paused
 from tests.support.waiting import eventually
@@ -47,6 +48,15 @@ def test_a_tenants_backlog_is_bounded(cast, shop):
     assert [response.status_code for response in responses] == [202, 202, 429]
     assert responses[2].headers["Retry-After"]
     assert cast.agent.get(f"/runs/{responses[0].json()['run']}").json()["usage"]["calls"] == 2
+
+
+def test_calls_that_wait_behind_a_hold_are_no_backlog(cast, shop):
+    cast.guard(shop)
+    cast.agent.turn([("refund_order", '{"order": "ORDER-1", "cents": 5}'), *[("echo", "{}")] * 3])
+    eventually(lambda: Call.objects.filter(tenant=cast.tenant, waiting_for="predecessor").count() == 3)
+
+    with override_settings(MAX_QUEUED_CALLS=2, WORKER_THREADS=0), worker_paused():
+        assert cast.agent.post("/calls", {"tool": "echo"}, wait=0).status_code == 202
 
 
 @override_settings(MAX_OPEN_REQUESTS=0)
