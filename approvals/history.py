@@ -77,6 +77,8 @@ def _tell(kind: Kind, payload: dict[str, Any]) -> tuple[str, str, str | None]:
             return f"Tried again, attempt {payload['attempt']}", "info", error
         case Kind.CALL_FINISHED:
             return *STATUSES[payload["status"]], error
+        case Kind.CALL_CONTRADICTED:
+            return f"Its late result disagrees: the tool says that it {payload['reported']}", "bad", ""
         case Kind.CALL_SETTLED:
             words, tone = STATUSES[payload["status"]]
             return f"Settled as {words.lower()}", tone, payload.get("note")

@@ -44,6 +44,8 @@ class Kind(StrEnum):
     CALL_FINISHED = "call.finished"
     # An `unknown` write was settled by a person (user, note) or by its late result. As call.finished.
     CALL_SETTLED = "call.settled"
+    # reported (succeeded or failed): a write's late result disagrees with the status, which stays
+    CALL_CONTRADICTED = "call.contradicted"
     # backup_at: a write was open in a restored backup, and may have run since. Its votes so far are void.
     CALL_RESTORED = "call.restored"
 

@@ -12,7 +12,7 @@ from dispatch.endings import Ending
 from dispatch.expressions import ExpressionError, expression
 from dispatch.meters import Gauge, unscaled
 from dispatch.models import Call, Run, Spend
-from dispatch.policy import Hold, Variables, reads_resource
+from dispatch.policy import Hold, Variables, has_nobody_to_ask, reads_resource
 
 # Reported with a turn, so already spent when its calls are judged.
 REPORTED = ("turns", "tokens", "cost")
@@ -39,7 +39,7 @@ def reserve(
         except ExpressionError:
             return endings.denied("forbidden", f"The budget {gauge.budget.name} could not count this call.")
         if not _reserve(call, gauge, amount, reserved.get(gauge.id)):
-            if gauge.budget.then == "deny":
+            if gauge.budget.then == "deny" or has_nobody_to_ask(gauge.budget, variables):
                 return exhausted(gauge.budget)
             holds.append(Hold.on_terms(gauge.budget, f"budget:{gauge.budget.name}", _describe(gauge.budget)))
     return holds
@@ -71,10 +71,10 @@ def charge_turn(run: Run, budgets: list[Budget], used: dict[str, int]) -> bool:
     return exceeded
 
 
-def over_own_limit(run: Run) -> Ending | None:
+def over_own_limit(run: Run, measures: tuple[str, ...] = MEASURES) -> Ending | None:
     """The tighter budgets that an agent may set for one of its runs."""
     for measure, limit in run.limits.items():
-        if getattr(run, measure) > limit - (measure in MEASURED):
+        if measure in measures and getattr(run, measure) > limit - (measure in MEASURED):
             shown = unscaled(measure, limit)
             return endings.denied("budget_exhausted", f"This run's limit of {shown:g} {measure} is used up.")
     return None
@@ -136,7 +136,9 @@ def _amount(budget: Budget, variables: Variables) -> int | None:
 
 def _reserve(call: Call, gauge: Gauge, amount: int | None, spend: Spend | None) -> bool:
     """Whether it fits. A budget that holds keeps the reservation even when it does not."""
-    if spend and (amount or 0) <= spend.amount:
+    # Other calls may have used a measured budget up while this one queued. An approved call goes ahead.
+    must_look_again = gauge.measure in MEASURED and amount is not None and not call.round
+    if spend and (amount or 0) <= spend.amount and not must_look_again:
         if amount != spend.amount:
             meters.adjust(gauge.id, (amount or 0) - spend.amount)
             plain.update(Spend, {"id": spend.id}, amount=amount or 0)

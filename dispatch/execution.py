@@ -181,5 +181,9 @@ def _report_late(work: Work, verdict: Result | Ending) -> None:
     certainly_failed = (
         isinstance(verdict, Ending) and verdict.status == Status.FAILED and call.attempts == was.attempts
     )
-    if is_same_write and call.status in (Status.RUNNING, Status.UNKNOWN) and (succeeded or certainly_failed):
+    if not (is_same_write and (succeeded or certainly_failed)):
+        return
+    if call.status in (Status.RUNNING, Status.UNKNOWN):
         finishing.finish(replace(work, call=call), verdict)
+    else:
+        finishing.note_if_contradicted(call, succeeded=succeeded)

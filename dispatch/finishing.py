@@ -1,5 +1,6 @@
 """Ending a call: its result, its event, its budgets and whatever waited for it, in one transaction."""
 
+import logging
 from dataclasses import replace
 from typing import Any
 
@@ -20,6 +21,7 @@ _ADD_TO_RUN = """
     UPDATE dispatch_run SET seconds = seconds + %s, result_bytes = result_bytes + %s, active_at = %s
     WHERE id = %s
 """
+logger = logging.getLogger(__name__)
 
 
 def end(call: Call, ending: Ending, *, actor: str = "gateway", **details: Any) -> None:
@@ -33,6 +35,14 @@ def settle(call: Call, outcome: Result | Ending, *, actor: str, **details: Any) 
         end(call, outcome, actor=actor, **details)
     else:
         _finish(call, None, outcome, details, actor=actor)
+
+
+def note_if_contradicted(call: Call, *, succeeded: bool) -> None:
+    """For a write that ended before its result came. A final status stays, so people must be told."""
+    if call.is_write and succeeded != (call.status == Status.SUCCEEDED):
+        reported = Status.SUCCEEDED if succeeded else Status.FAILED
+        transitions.note(call, Kind.CALL_CONTRADICTED, {"reported": reported.value})
+        logger.error("%s is recorded as %s, but its late result says %s", call.id, call.status, reported)
 
 
 def finish(work: Work, outcome: Result | Ending) -> None:

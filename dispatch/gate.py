@@ -36,6 +36,8 @@ def enter(work: Work, *, for_client: bool = False) -> Ending | None:
         return None
     if standing.withdrawal:
         return standing.withdrawal
+    if not call.round and (used_up := budgets.over_own_limit(call.run, budgets.MEASURED)):
+        return used_up
     call.facts = facts_now(call.agent, call.run)
     work.decision = policy.decide(work.tool, work.variables)
     return _act_on_decision(work, work.tool.budgets, for_client=for_client, again=True)

@@ -8,7 +8,7 @@ from django.utils import timezone
 
 from accounts.vault import keyed_hash
 from audit.errors import Forbidden, Outdated
-from dispatch import claims, execution, pipeline, transitions
+from dispatch import claims, execution, finishing, pipeline, transitions
 from dispatch.answers import is_claimable
 from dispatch.kinds.base import Failure, Success
 from dispatch.models import Call, Status
@@ -41,6 +41,8 @@ def report(call: Call, token: str, outcome: Success | Failure) -> Call:
         work = Work.as_started(call)
         work.timings["run_ms"] = (timezone.now() - call.changed_at).total_seconds() * 1000
         execution.conclude(work, outcome)
+    elif is_certain:
+        finishing.note_if_contradicted(call, succeeded=isinstance(outcome, Success))
     return call
 
 

@@ -1,7 +1,6 @@
 """The one way in. REST, MCP and turns all make their calls through `accept`."""
 
 from dataclasses import dataclass
-from difflib import get_close_matches
 from typing import Any
 
 from django.db import IntegrityError, transaction
@@ -23,10 +22,9 @@ from dispatch import (
     transitions,
 )
 from dispatch.catalog import Catalog
-from dispatch.discovery import visible_tools
 from dispatch.endings import Ending
 from dispatch.envelope import Envelope
-from dispatch.facts import agent_facts, facts_now
+from dispatch.facts import facts_now
 from dispatch.inline import Progress
 from dispatch.meters import unscaled
 from dispatch.models import Call, IdempotencyKey, Run, Status, Turn, new_id
@@ -126,7 +124,7 @@ def accept(
     standing = standing_of(call)
     stopped = standing.withdrawal or looping or budgets.over_own_limit(run)
     if work is None:
-        finishing.end(call, stopped or (tool and reading.fault) or _unknown_tool(envelope, run, reading.name))
+        finishing.end(call, stopped or (tool and reading.fault) or _unknown_tool(catalog, run, reading))
     elif (
         ending := stopped
         or admission.refusal(work, validated=True)
@@ -156,11 +154,9 @@ def _replay(key: str, request_hash: str) -> Accepted | None:
     return Accepted(transitions.load(known.call_id)) if known else None
 
 
-def _unknown_tool(envelope: Envelope, run: Run, name: str) -> Ending:
-    caller = envelope.caller
-    visible = visible_tools(caller.catalog, agent_facts(caller.agent), toolset=envelope.toolset)
-    names = [tool.name for tool in visible if caller.catalog.in_toolset(tool.name, run.toolset)]
-    hint = "".join(f" Did you mean {near}?" for near in get_close_matches(name, names, 1))
+def _unknown_tool(catalog: Catalog, run: Run, reading: Reading) -> Ending:
+    names = [tool.name for tool in reading.similar if catalog.in_toolset(tool.name, run.toolset)]
+    hint = f" Did you mean {names[0]}?" if names else ""
     return endings.invalid("unknown_tool", f"There is no tool of that name.{hint}")
 
 

@@ -69,6 +69,9 @@ def decide(tool: Tool, variables: Variables, *, inspected: bool = True) -> Decis
         return Decision(outcomes, denial=endings.denied("forbidden", "No rule allows this call."))
 
     holds = [Hold.on_terms(rule, rule.name, rule.message) for rule in matched if rule.then == "hold"]
+    if any(has_nobody_to_ask(hold, variables) for hold in holds):
+        reason = "This call needs the confirmation of the person it is for, and it is for nobody."
+        return Decision(outcomes, denial=endings.denied("forbidden", reason))
     return Decision(outcomes, holds or ([HIGH_IMPACT] if tool.config.high_impact else []))
 
 
@@ -77,6 +80,10 @@ def could_allow(tool: Tool, agent: dict[str, Any]) -> bool:
     rules = [rule for rule in _rules_for(tool, agent) if not rule.shadow]
     always_denied = any(rule.then == "deny" and rule.when is None for rule in rules)
     return not always_denied and any(rule.then == "allow" for rule in rules)
+
+
+def has_nobody_to_ask(terms: HoldTerms, variables: Variables) -> bool:
+    return terms.approvers == "principal" and "principal" not in variables
 
 
 def reads_resource(source: str | None) -> bool:

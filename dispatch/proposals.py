@@ -1,10 +1,12 @@
 """Reading what a model proposed. It can be slow, so it is done before any transaction begins."""
 
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 from typing import Any
 
 from dispatch import admission, endings
 from dispatch.catalog import Tool
+from dispatch.discovery import visible_tools
 from dispatch.endings import Ending
 from dispatch.envelope import Envelope
 from dispatch.facts import agent_facts
@@ -45,12 +47,27 @@ class Reading:
     text: str = ""  # the arguments in canonical form
     repairs: list[str] = field(default_factory=list)
     fault: Ending | None = None
+    similar: list[Tool] = field(default_factory=list)  # for an unknown name: what it may have meant
+
+    @property
+    def is_write(self) -> bool:
+        """A misspelt write counts, so that the writes which were to follow it do not run without it."""
+        meant = self.tool or next(iter(self.similar), None)
+        return bool(meant and meant.config.effect == "write")
 
 
 def read(envelope: Envelope, proposal: Proposal) -> Reading:
-    caller = envelope.caller
-    tool = admission.usable_tool(caller.catalog, proposal.tool, agent_facts(caller.agent), envelope.toolset)
-    name = tool.name if tool else Redactor().text(sanitize(proposal.tool[: 2 * LONGEST_NAME]))[:LONGEST_NAME]
+    catalog, agent = envelope.caller.catalog, agent_facts(envelope.caller.agent)
+    if tool := admission.usable_tool(catalog, proposal.tool, agent, envelope.toolset):
+        return _read_arguments(proposal, tool.name, tool)
+    name = Redactor().text(sanitize(proposal.tool[: 2 * LONGEST_NAME]))[:LONGEST_NAME]
+    visible = {each.name: each for each in visible_tools(catalog, agent, toolset=envelope.toolset)}
+    reading = _read_arguments(proposal, name, None)
+    reading.similar = [visible[near] for near in get_close_matches(name, visible)]
+    return reading
+
+
+def _read_arguments(proposal: Proposal, name: str, tool: Tool | None) -> Reading:
     try:
         arguments = read_arguments(proposal.arguments)
     except StrictError as error:

@@ -15,6 +15,7 @@ LONGEST_CYCLE = 4
 REJECTION_MEMORY = timedelta(hours=1)
 _RELEVANT = """run_id = %s AND fingerprint = %s AND (
     (status IN ('pending_approval', 'unknown') AND effect = 'write')
+    OR (status IN ('queued', 'running') AND effect = 'write' AND (round > 0 OR undelivered))
     OR (status = 'rejected' AND round > 0 AND changed_at > %s)
     OR (undelivered AND %s)
 ) ORDER BY id DESC"""

@@ -43,8 +43,7 @@ def take_turn(envelope: Envelope, message: Message) -> tuple[Turn, bool]:
         limit = settings.MAX_CALLS_IN_TURN
         raise TooLarge(f"A turn may have {limit} calls (SECONDKEY_MAX_CALLS_IN_TURN).")
     readings = [read(envelope, proposal) for proposal in message.proposals]
-    is_write = [bool(reading.tool and reading.tool.config.effect == "write") for reading in readings]
-    waits = ordering.plan(is_write, message.after)
+    waits = ordering.plan([reading.is_write for reading in readings], message.after)
     cost = _cost(envelope.caller.catalog.config, message)
     calls = [[each.provider_id, each.tool, each.as_sent] for each in message.proposals]
     request_hash = keyed_hash(

@@ -167,6 +167,25 @@ def test_the_call_that_crosses_a_measured_limit_finishes_and_the_next_is_stopped
     assert [code(cast.agent.call("echo", {"n": number})) for number in range(2)] == ["ok", "budget_exhausted"]
 
 
+@pytest.mark.parametrize("set_by", ["catalog", "run"])
+def test_a_measured_limit_also_stops_the_later_calls_of_a_turn(cast, shop, set_by):
+    cast.guard(shop, budgets=[budget("result_bytes", 1)] if set_by == "catalog" else [])
+    if set_by == "run":
+        cast.agent.request("PUT", "/runs/run", {"budgets": {"result_bytes": 1}})
+
+    turn = cast.agent.turn([("send", '{"n": 1}'), ("send", '{"n": 2}')]).json()
+
+    assert ([code(call) for call in turn["calls"]], len(shop.writes)) == (["ok", "budget_exhausted"], 1)
+
+
+def test_a_budget_that_asks_the_principal_denies_a_call_made_for_nobody(cast, shop):
+    cast.guard(shop, budgets=[budget("calls", 1, then="hold", approvers="principal")])
+
+    calls = [cast.agent.call("echo", {"n": number}, on_behalf_of=None) for number in range(2)]
+
+    assert [code(call) for call in calls] == ["ok", "budget_exhausted"]
+
+
 def test_waiting_for_a_person_uses_no_seconds_but_does_meet_the_deadline(cast, shop):
     cast.guard(shop, budgets=[budget("seconds", 600)])
     deadline = (timezone.now() + timedelta(hours=2)).replace(microsecond=0)

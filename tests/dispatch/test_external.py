@@ -62,3 +62,15 @@ def test_silence_is_unknown_until_a_late_report(cast, approved):
 
     assert (cast.agent.outcome(approved)["status"], claim(cast, approved).status_code) == ("unknown", 409)
     assert report(cast, approved, claim=token, data="paid").json()["status"] == "succeeded"
+
+
+@pytest.mark.parametrize(("happened", "last"), [(True, "call.settled"), (False, "call.contradicted")])
+def test_a_report_that_disagrees_with_a_persons_word_is_recorded(cast, approved, happened, last):
+    token = claim(cast, approved).json()["claim"]
+    lose_worker(approved)
+    cast.agent.outcome(approved)
+    cast.reviewer.post(f"/approvals/{approved['id']}/settle", {"happened": happened})
+
+    report(cast, approved, claim=token, data="paid")
+
+    assert cast.events(approved)[-1][0] == last

@@ -94,3 +94,12 @@ def test_order_never_matters_and_a_hold_never_widens(pair):
 
     assert outcome(rules) == outcome(shuffled)
     assert outcome([*rules, HOLD]) == ("deny" if outcome(rules) == "deny" else "hold")
+
+
+def test_a_hold_that_asks_the_principal_denies_when_there_is_none():
+    rules = [ALLOW, {**HOLD, "approvers": "principal"}]
+
+    assert [outcome(rules, variables=known) for known in ({"principal": {"id": "ada"}}, {})] == [
+        "hold",
+        "deny",
+    ]

@@ -145,3 +145,20 @@ def test_a_held_write_is_joined_by_a_later_turn_but_never_within_one(cast):
     again = cast.agent.turn([REFUND, REFUND], turn=2).json()["calls"]
 
     assert [(call["id"] == held["id"], call["joined"]) for call in again] == [(True, True), (False, False)]
+
+
+@pytest.mark.parametrize(
+    ("misspelt", "then"), [("refund_ordr", "dependency_failed"), ("get_ordr", "succeeded")]
+)
+def test_a_misspelt_write_cancels_the_writes_after_it(cast, misspelt, then):
+    assert outcomes(cast.agent.turn([(misspelt, "{}"), send(1)])) == ["unknown_tool", then]
+
+
+def test_a_write_that_the_model_was_told_is_waiting_is_joined_by_its_repeat(cast, shop):
+    held, queued = cast.agent.turn([REFUND, send(1)], partial=True).json()["calls"]
+
+    (repeat,) = cast.agent.turn([send(1)], turn=2, wait=0).json()["calls"]
+    cast.approved(held)
+
+    assert (repeat["id"], repeat["joined"]) == (queued["id"], True)
+    assert (cast.agent.outcome(repeat)["status"], len(shop.writes)) == ("succeeded", 2)

@@ -2,9 +2,10 @@
 
 import pytest
 
+from audit import plain
 from dispatch import leases, retries
 from dispatch.models import Call
-from tests.support.pausing import lose_worker
+from tests.support.pausing import let_expire, lose_worker
 from tests.support.ports import free_port
 from tests.support.waiting import eventually
 
@@ -218,3 +219,44 @@ def test_cancelling_a_run_stops_its_reads_but_never_reports_a_started_write_as_u
     assert cast.agent.outcome(write)["status"] == "succeeded"
     assert cast.agent.call("echo", run="a/b")["error"]["code"] == "cancelled"
     assert cast.agent.call("slow")["status"] == "succeeded"
+
+
+def test_repeating_an_approved_write_while_it_runs_joins_it(cast, shop):
+    cast.guard(shop)
+    held = cast.agent.refund()
+    arrived, _ = shop.stall_next("POST")
+    cast.reviewer.approve(held)
+    assert arrived.wait(60)
+
+    repeat = cast.agent.refund(wait=0)
+
+    assert (repeat["id"], repeat["joined"]) == (held["id"], True)
+
+
+def test_a_late_result_that_contradicts_a_person_is_recorded(cast, shop):
+    cast.guard(shop, refund=ALLOWED)
+    arrived, go = shop.stall_next("POST")
+    call = cast.agent.refund(wait=0)
+    assert arrived.wait(60)
+    lose_worker(call)
+    assert cast.agent.outcome(call)["status"] == "unknown"
+    cast.reviewer.post(f"/approvals/{call['id']}/settle", {"happened": False})
+
+    go.set()
+
+    eventually(lambda: cast.events(call)[-1] == ("call.contradicted", {"reported": "succeeded"}))
+    assert cast.agent.now(call)["status"] == "failed"
+
+
+def test_one_damaged_row_does_not_stop_the_sweep(cast, shop):
+    cast.guard(shop)
+    damaged, sound = cast.agent.refund(1), cast.agent.refund(2)
+    plain.execute("UPDATE dispatch_call SET arguments = %s WHERE id = %s", b"rubbish", damaged["id"])
+
+    let_expire(damaged)
+    let_expire(sound)
+
+    try:
+        assert cast.agent.outcome(sound, wait=20)["status"] == "expired"
+    finally:
+        Call.objects.filter(id=damaged["id"]).update(arguments="{}")
