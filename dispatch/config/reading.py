@@ -1,10 +1,11 @@
 """Reading YAML or JSON into plain JSON values, however the file was saved, and finding a value's line."""
 
+import gc
 import json
 import math
 import re
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,8 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
-from dispatch.config.problems import BadFile, Place, Problem, spelled
+from dispatch.config.lines import Outline, json_outline, line_of, yaml_outline
+from dispatch.config.problems import BadFile, Problem, spelled
 
 MAX_FILE_BYTES = 64 * 1024**2
 MAX_VALUES = 2_000_000  # after aliases are expanded
@@ -58,11 +60,14 @@ class Document:
         self._yaml = YAML(typ="safe", pure=True)
         self._values_left = MAX_VALUES
         self._faults: dict[str, None] = {}
+        self._needed_yaml = False
         self.value = self._read()
 
     def describe(self, problems: Iterable[Problem]) -> list[str]:
         """One line of text for each problem, in the order of the file."""
-        located = sorted(((self._line(each.place), each) for each in problems), key=lambda pair: pair[0])
+        located = sorted(
+            ((line_of(each.place, self._outline), each) for each in problems), key=lambda pair: pair[0]
+        )
         return [
             ": ".join(filter(None, (f"{self.path}:{line}", spelled(problem.place), problem.message)))
             for line, problem in located
@@ -74,18 +79,23 @@ class Document:
             value = json.loads(self._text, object_pairs_hook=_without_repeats)
             if _is_plain(value, MAX_DEPTH):
                 return value
+        self._needed_yaml = True
         value = None if self._root is None else self._value(self._root, 0)
         if self._faults:
             raise BadFile(*self._faults)
         return value
 
     @cached_property
+    def _outline(self) -> Outline:
+        return yaml_outline(self._root) if self._needed_yaml else json_outline(self._text)
+
+    @cached_property
     def _root(self) -> Node | None:
         try:
             # JSON may be indented with tabs, and YAML may not.
-            root: Node | None = self._yaml.compose(
-                self._text.replace("\t", " ") if self._is_json else self._text
-            )
+            text = self._text.replace("\t", " ") if self._is_json else self._text
+            with _collector_paused():
+                root: Node | None = self._yaml.compose(text)
         except MarkedYAMLError as error:
             raise BadFile(self._syntax_fault(error)) from None
         except YAMLError as error:
@@ -168,28 +178,17 @@ class Document:
                     self._fault(key, "<< takes a mapping, or a list of them")
         return inherited | own
 
-    def _line(self, place: Place) -> int:
-        """The line of the longest part of `place` that the file has."""
-        try:
-            node = self._root
-        except BadFile:  # JSON that is not also YAML
-            return 1
-        line = 0
-        for part in place:
-            found = None if node is None else _child(node, part)
-            if found is None:
-                break
-            line, node = found[0].start_mark.line, found[1]
-        return line + 1
 
-
-def _child(node: Node, part: str | int) -> tuple[Node, Node] | None:
-    """The node that names a part, and its value."""
-    if isinstance(node, SequenceNode) and str(part).isdecimal() and int(part) < len(node.value):
-        return node.value[int(part)], node.value[int(part)]
-    if isinstance(node, MappingNode):
-        return next((pair for pair in node.value if pair[0].value == part), None)
-    return None
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Parsing makes many objects and no cycles, so a large file would be searched for them in vain."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

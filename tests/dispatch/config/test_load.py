@@ -5,9 +5,10 @@ from django.test import override_settings
 
 from dispatch.config.advice import advice, prompt_costs
 from dispatch.config.load import load, load_file
-from dispatch.config.problems import BadFile
+from dispatch.config.problems import BadFile, Problem
 from dispatch.config.reading import Document
 from dispatch.values.names import portable_name
+from dispatch.values.paths import leaves
 from tests.support.catalogs import taking, write_config
 from tests.support.needs import outside_data
 
@@ -61,6 +62,15 @@ budget: []
         "s.yaml:11: rules[1].then: is required",
         "s.yaml:12: budget: unknown key; did you mean budgets?",
     ]
+
+
+def test_json_and_yaml_agree_on_every_line(tmp_path):
+    value = {"a": [1, {'b": [\\': [[], {}, "]"]}, [None, "x"]], "\u00e9": {"0": ":", "c": [-1.5]}}
+    text = json.dumps(value, indent=1)
+    places = [Problem(path, "here") for path, _ in leaves(value)] + [Problem(("a", 9), "absent")]
+    as_json = Document(tmp_path / "s", text.encode()).describe(places)
+    assert as_json == Document(tmp_path / "s", f"{text} # now it is only YAML".encode()).describe(places)
+    assert as_json[-1].endswith("s:19: \u00e9.c[0]: here")
 
 
 def test_json_has_lines_too_even_when_indented_with_tabs(tmp_path):
