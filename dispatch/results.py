@@ -6,10 +6,11 @@ from typing import Any
 
 from django.utils import timezone
 
-from dispatch.catalog import Tool
+from dispatch.catalog import Tool, matches
 from dispatch.config.tools import ToolConfig
 from dispatch.expressions import ExpressionError, expression
 from dispatch.kinds.base import Attachment, Failure, Success
+from dispatch.models import Call
 from dispatch.policy import could_allow
 from dispatch.values.names import portable_name
 from dispatch.values.neutral import neutralize
@@ -154,18 +155,24 @@ def _capped(text: str, unread_bytes: int, tool: Tool, call_id: str, agent: dict[
     if unread_bytes >= 0:
         unread_bytes += len(text[len(kept) :].encode())
     marker = cut_marker(
-        kept[len(shown) :], unread_bytes, reader=_reader(tool, agent), call_id=call_id, offset=len(shown)
+        kept[len(shown) :],
+        unread_bytes,
+        reader=_reader(tool, agent, call_id),
+        call_id=call_id,
+        offset=len(shown),
     )
     return Result(shown + marker, truncated=True, kept=kept, unread_bytes=unread_bytes)
 
 
-def _reader(tool: Tool, agent: dict[str, Any]) -> str | None:
-    """The catalog's tool for reading on, if it has one that this agent could use."""
+def _reader(tool: Tool, agent: dict[str, Any], call_id: str) -> str | None:
+    """The catalog's tool for reading on, if it has one that this agent could use in this call's run."""
     bundle = tool.kind.bundle
-    readers = (
-        Tool(name, bundle) for name, entry in bundle.config.tools.items() if entry.builtin == "read_result"
-    )
-    return next((portable_name(reader.name) for reader in readers if could_allow(reader, agent)), None)
+    for name, entry in bundle.config.tools.items():
+        if entry.builtin == "read_result" and could_allow(Tool(name, bundle), agent):
+            pinned = Call.objects.filter(id=call_id).values_list("run__toolset", flat=True).first()
+            if not pinned or matches(name, bundle.config.toolsets.get(pinned, ())):
+                return portable_name(name)
+    return None
 
 
 def _attached(

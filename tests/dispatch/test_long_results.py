@@ -1,5 +1,6 @@
 import json
 import re
+from importlib.resources import files
 
 import pytest
 
@@ -42,3 +43,18 @@ def test_the_marker_names_no_tool_that_the_agent_may_not_use(cast):
     rules = [{"name": "only-log", "tools": ["log"], "then": "allow"}]
     cast.apply({"version": 1, "tools": TOOLS, "rules": rules})
     assert "make a narrower request" in cast.agent.call("log")["content"]
+
+
+@pytest.mark.parametrize(("members", "advice"), [(["log"], "make a narrower"), (["*"], "To read on")])
+def test_the_marker_names_no_tool_outside_the_runs_toolset(cast, members, advice):
+    rules = [{"name": "all", "then": "allow"}]
+    cast.apply({"version": 1, "tools": TOOLS, "rules": rules, "toolsets": {"few": members}})
+    cast.agent.request("PUT", "/runs/pinned", {"toolset": "few"})
+    assert advice in cast.agent.call("log", run="pinned")["content"]
+
+
+def test_under_the_starter_a_long_result_can_be_read_to_its_end(cast):
+    starter = files("dispatch.config").joinpath("starter.yaml").read_text()
+    cast.apply(starter.replace("My teapot", "word " * 14_000))
+    first = cast.agent.call("get_ticket", {"number": 1}, run="mine")
+    assert "Can I have a refund?" in cast.agent.call(*next_call(first), run="mine")["content"]
