@@ -1,5 +1,6 @@
 """What an upstream's answer, or the lack of one, says about a call and its effect."""
 
+import codecs
 import json
 import re
 from collections.abc import Iterable
@@ -18,6 +19,8 @@ TRY_AGAIN = (408, 425, 429, 500, 502, 503, 504, 529)
 MAX_REASON_CHARACTERS = 1000
 MAX_RETRY_AFTER = 86400
 _TEXT_TYPES = re.compile(r"text/.*|.*[/+-](json|jsonl|xml|yaml|javascript|x-www-form-urlencoded|graphql|sql)")
+_XML_ERRORS = ("xml", "problem+xml", "soap+xml")
+_NOT_TEXT = re.compile("^%PDF-|[\0-\x08\x0e-\x1a\ufffd]")
 _STACK_TRACE = re.compile(
     r'Traceback \(most|File \\?".+", line \d|\bat \S+ ?\(\S+:\d+|\.(rb|go|php|js|cs):(line )?\d+'
 )
@@ -78,7 +81,8 @@ def retry_after(response: Response) -> float | None:
 def reason_given(response: Response, redactor: Redactor, hostnames: Iterable[str]) -> str:
     """A refusal's own words, which help a model to mend its call. Error pages and traces stay behind."""
     text = (text_of(response) or "").strip()
-    if response.unread_bytes or text.startswith("<") or _STACK_TRACE.search(text[:20_000]):
+    is_page = text.startswith("<") and _content_type(response).get_content_subtype() not in _XML_ERRORS
+    if response.unread_bytes or is_page or _STACK_TRACE.search(text[:20_000]):
         return ""
     try:
         text = json.dumps(redactor.value(parse_output(text)), ensure_ascii=False)
@@ -96,9 +100,7 @@ def success(response: Response) -> Success:
         return Success(notes=notes)
     media_type, text = _content_type(response).get_content_type(), text_of(response)
     if text is None and response.unread_bytes:
-        return Success(
-            unusable=f"The answer is a file ({media_type}) that is too large to keep.", notes=notes
-        )
+        return Success(unusable=f"it is a file ({media_type}) that is too large to keep", notes=notes)
     if text is None:
         return Success(attachments=(Attachment(media_type, response.body),), notes=notes)
     if response.unread_bytes:
@@ -109,23 +111,25 @@ def success(response: Response) -> Success:
         with suppress(ValueError):
             return Success(parse_output(text), notes=notes)
     if is_json:
-        return Success(unusable="The answer is labelled as JSON, but is not.", notes=notes)
+        return Success(unusable="it is labelled as JSON, but is not", notes=notes)
     return Success(text, notes=notes)
 
 
 def text_of(response: Response) -> str | None:
-    """None for a body that is not text."""
+    """None for a body that is not text. Where its label does not say that it is, its bytes decide."""
     label = _content_type(response)
-    if "content-type" in response.headers and not _TEXT_TYPES.fullmatch(label.get_content_type()):
-        return None
+    is_wide = response.body.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        text = response.body.decode(label.get_content_charset() or "utf-8", "replace")
+        text = response.body.decode(label.get_content_charset("utf-16" if is_wide else "utf-8"), "replace")
     except (LookupError, ValueError):
         text = response.body.decode("utf-8", "replace")
-    return text.removeprefix("\ufeff")
+    # The last character may be half of one, where reading stopped.
+    if _TEXT_TYPES.fullmatch(label.get_content_type()) or not _NOT_TEXT.search(text.removesuffix("\ufffd")):
+        return text.removeprefix("\ufeff")
+    return None
 
 
 def _content_type(response: Response) -> Message:
     label = Message()
-    label["content-type"] = response.headers.get("content-type", "text/plain")
+    label["content-type"] = response.headers.get("content-type", "application/octet-stream")
     return label

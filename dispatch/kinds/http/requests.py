@@ -1,15 +1,18 @@
 """From a call to the request that it stands for. The same call and inspection always give the same bytes."""
 
 import json
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from operator import eq
 from typing import Any
-from urllib.parse import quote, urlencode
+from urllib.parse import quote, unquote, urlencode
 
 from dispatch.config.http import HttpConfig
 from dispatch.expressions import expression
 from dispatch.kinds.http.templates import Template, Url, as_text
 from dispatch.kinds.previews import Declined, evaluate
+from dispatch.values.paths import shorten
 
 CONTENT_TYPES = {"json": "application/json", "form": "application/x-www-form-urlencoded"}
 ACCEPT = "application/json, */*;q=0.5"
@@ -51,6 +54,7 @@ class Renderer:
         if body is not None:
             headers["Content-Type"] = CONTENT_TYPES[config.encoding]
             self.encode(body)  # so that a body that cannot be sent is refused before anyone reviews it
+        self._refuse_overrides(query)
         url = self.url.fill(variables, _encoded(query, repeat_lists=True))
         return Rendered(config.method, url, overlaid(headers, self._own_headers(variables)), body)
 
@@ -78,6 +82,15 @@ class Renderer:
         if not isinstance(body, dict):
             raise Declined("tool", "tool_error", "The tool's `body` must give a map, to be sent as a form.")
         return _encoded(body, repeat_lists=False).encode()
+
+    def _refuse_overrides(self, query: dict[str, Any]) -> None:
+        """Many servers take the last of a repeated parameter, which would undo ?owner={principal.id}."""
+        fixed = [_steps(unquote(pair.text.partition("=")[0])) for pair in self.url.query]
+        for name in sorted(query) if fixed else ():
+            for key, _ in _pairs(name, query[name], repeat_lists=True):
+                if any(all(map(eq, _steps(key), steps)) for steps in fixed):
+                    message = f"The parameter {shorten(key)} is set by the tool itself; leave it out."
+                    raise Declined("model", "invalid_arguments", message)
 
     def _own_headers(self, variables: dict[str, Any]) -> dict[str, str | None]:
         filled: dict[str, str | None] = {}
@@ -121,6 +134,11 @@ def _pairs(name: str, value: Any, repeat_lists: bool) -> Iterator[tuple[str, str
             yield from _pairs(name if repeated else f"{name}[{index}]", item, repeat_lists)
     elif value is not None:
         yield name, as_text(value)
+
+
+def _steps(key: str) -> list[str]:
+    """As loosely as any server reads it: filter[Owner][] is filter, owner."""
+    return re.findall(r"[^][\s]+", key.lower()) or [""]
 
 
 def _nested_key(key: str) -> str:

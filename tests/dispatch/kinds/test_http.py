@@ -365,8 +365,34 @@ def test_a_body_is_read_by_its_type(tool, upstream):
 
     assert read("café".encode("latin-1"), "text/plain; charset=iso-8859-1").value == "café"
     assert read(b'\xef\xbb\xbf{"a": 1}', "text/html").value == {"a": 1}
-    assert read(b'{"a": 1}', "application/octet-stream").attachments[0].data == b'{"a": 1}'
+    assert read('{"a": "é"}'.encode("utf-16"), "application/json").value == {"a": "é"}
+    assert read(b'{"a": 1}', "application/octet-stream").value == {"a": 1}
+    assert read(b"{}\n{}\n", "application/x-ndjson").value == "{}\n{}\n"
+    for file in (b"\x89PNG\r\n\x1a\n", b"%PDF-1.7 all ASCII", b"PK\x03\x04"):
+        assert read(file, "application/octet-stream").attachments[0].data == file
     assert read(b"{", "application/problem+json").unusable
+
+
+def test_a_refusal_in_xml_is_told_to_the_model(tool, upstream):
+    upstream.routes["GET /t"] = 404, b"<Error>NoSuchKey</Error>", {"Content-Type": "application/xml"}
+    assert "NoSuchKey" in open_session(tool({"url": "@/t"}, effect="read"), {}).run(None, "k").message
+
+
+@pytest.mark.parametrize(
+    ("arguments", "is_refused"),
+    [
+        ({"owner": "bob"}, True),
+        ({"Owner[]": "bob"}, True),
+        ({"filter": {"state": "all"}}, True),
+        ({"filter": "all"}, True),
+        ({"filter": {"colour": "red"}, "owners": 2}, False),
+    ],
+)
+def test_an_argument_cannot_repeat_a_parameter_that_the_url_fixes(tool, arguments, is_refused):
+    http = {"url": "@/t?owner={principal.id}&filter%5Bstate%5D=open"}
+    kind = tool(http, effect="read", input={"type": "object", "additionalProperties": True})
+    failure = kind.check(variables_for(arguments))
+    assert (failure and failure.code) == ("invalid_arguments" if is_refused else None)
 
 
 def test_an_unset_secret_fails_before_anything_is_sent(tool, upstream):
