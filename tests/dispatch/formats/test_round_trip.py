@@ -1,0 +1,36 @@
+"""Each format through the real routes: list the tools, post the SDK's message, and read the answers."""
+
+import json
+
+import pytest
+
+from tests.support.catalogs import taking
+from tests.support.providers import PROVIDERS
+
+TOOLS = {
+    "stock.count": {"effect": "read", "input": taking(item="integer"), "mock": {"result": {"count": 12}}},
+    "order": {"effect": "write", "high_impact": True, "mock": {"result": "Ordered."}},
+}
+
+
+@pytest.mark.parametrize("provider", PROVIDERS, ids=lambda provider: provider.format)
+def test_every_call_of_a_turn_is_answered_in_order_through_a_hold(cast, provider):
+    cast.apply({"version": 1, "tools": TOOLS, "rules": [{"name": "all", "then": "allow"}]})
+    tools = cast.agent.request("GET", "/tools", format=provider.format).json()["tools"]
+    count, order = provider.names(tools)
+    calls = [("a", count, {"item": "7"}), ("b", count, {}), ("b", "nothing", {}), ("c", order, {})]
+    message, usage = provider.dump(provider.reply(calls))
+    turn = {"format": provider.format, "run": "r", "turn": 1, "message": message, "usage": usage}
+
+    held = cast.agent.request("POST", "/turns", turn).json()
+    assert (held["done"], held["messages"]) == (False, None)
+    cast.reviewer.approve(held["calls"][-1])
+    messages = cast.agent.request("POST", "/turns", turn).json()["messages"]
+
+    provider.check(tools, messages)
+    ids, texts = zip(*provider.results(messages), strict=True)
+    assert ids == ("a", "b", "b", "c")
+    assert (json.loads(texts[0]), texts[3]) == ({"count": 12}, "Ordered.")
+    assert "item: is required" in texts[1]
+    assert "unknown_tool" in texts[2]
+    assert cast.agent.request("GET", "/runs/r").json()["usage"]["tokens"] == 120
