@@ -1,5 +1,6 @@
 """Clauses on argument and resource values: the terms that narrow the search, and the exact test."""
 
+import math
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -84,7 +85,9 @@ def _ordered(clause: Clause, bounds: list[tuple[str, str]], *, as_text: bool) ->
         number = terms.as_number(found)
         return number is not None and all(_OPERATORS[sign](number, limit) for sign, limit in numbers)
 
-    return Comparison(test, *_sizes_between(clause.field, low, high))
+    # Or `<1000` would have to test everything from 1000 to 1999.
+    below = math.nextafter(high, low) if ("<", high) in numbers else high
+    return Comparison(test, *_sizes_between(clause.field, low, below))
 
 
 def _text_within(found: Any, bounds: list[tuple[str, str]]) -> bool:

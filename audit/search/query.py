@@ -14,6 +14,7 @@ _HEAD = re.compile(rf"(?P<field>{_NAME})(?P<operator>:?[<>]=?|!=|[:=])", re.DOTA
 _QUOTED = re.compile(r'"((?:[^"\\]|\\.)*)"', re.DOTALL)
 _BARE_VALUE = re.compile(r'[^\s",]+')
 _BARE_WORD = re.compile(r'[^\s"]+')
+_CURLY_QUOTES = ("\u201c", "\u201d", "\u201e")  # a query pasted from a letter would silently match nothing
 _UNREADABLE = re.compile("[\0\ud800-\udfff]")
 
 
@@ -111,6 +112,8 @@ def _value(query: str, at: int, bare: re.Pattern[str], if_missing: str) -> tuple
         return Value(_unquote(match[1]), quoted=True), match.end()
     if query[at : at + 1] == '"':
         raise QueryError("This quotation mark is never closed.", at, len(query))
+    if query.startswith(_CURLY_QUOTES, at):
+        raise QueryError('Use straight quotation marks: "like this".', at, at + 1)
     if match := bare.match(query, at):
         return Value(match[0]), match.end()
     raise QueryError(if_missing, at - 1, at)

@@ -87,8 +87,8 @@ def size_of(number: float) -> tuple[int, int, int]:
     """Its sign, power of ten and first digit. Sizes never order two numbers the wrong way round."""
     if number == 0:
         return 0, 0, 0
-    written = f"{abs(number):e}"
-    exponent, digit = min(max((int(written[9:]), int(written[0])), (EXPONENTS[0], 1)), (EXPONENTS[-1], 9))
+    written = f"{abs(number):.16e}"  # with every digit, so that nothing under 1000 rounds up to its size
+    exponent, digit = min(max((int(written[19:]), int(written[0])), (EXPONENTS[0], 1)), (EXPONENTS[-1], 9))
     return (1 if number > 0 else -1), exponent, digit
 
 

@@ -26,6 +26,22 @@ class Match:
     groups: list[list[str]] = field(default_factory=list)
     avoid: list[str] = field(default_factory=list)
 
+    def without_prefixes(self) -> "Match":
+        """It matches all that this does, and perhaps more."""
+        groups = [group for group in self.groups if not any(term.endswith(PREFIX) for term in group)]
+        return Match(self.scope, groups, [term for term in self.avoid if not term.endswith(PREFIX)])
+
+    def fits(self, terms: str) -> bool:
+        """Whether a record of its scope matches, given the record's terms with spaces between."""
+        padded = f" {terms} "
+
+        def has_any(wanted: list[str]) -> bool:
+            return any(
+                (f" {term[:-1]}" if term.endswith(PREFIX) else f" {term} ") in padded for term in wanted
+            )
+
+        return all(map(has_any, self.groups)) and not has_any(self.avoid)
+
 
 def _run(sql: str, values: Sequence[Any] | None = None) -> list[Any]:
     with connection.cursor() as cursor:
@@ -39,6 +55,14 @@ def _on_keys(sql: str, column: str, keys: Sequence[int]) -> list[Any]:
 
 
 class SQLiteIndex:
+    """FTS5 stops at a page's end, except for a prefix, whose every match it first gathers in memory.
+
+    So while a prefix's matches are dense the newest rows are tested, and FTS5 is asked once they are sparse.
+    """
+
+    STRETCH = 500
+    DENSE = 5
+
     schema = [
         """CREATE VIRTUAL TABLE audit_text USING fts5(
             terms, detail=none, columnsize=0, tokenize="ascii tokenchars '_.-~=#/@:+^'"
@@ -58,7 +82,20 @@ class SQLiteIndex:
 
     def newest(self, match: Match, start: int, end: int, limit: int) -> list[int]:
         """The highest keys that match, from `start` up to but not including `end`."""
+        keys: list[int] = []
+        loose = match.without_prefixes()
+        while loose != match:
+            stretch = self._select("rowid, terms", loose, start, end, self.STRETCH)
+            found = [key for key, terms in stretch if match.fits(terms)]
+            keys += found
+            if len(keys) >= limit or len(stretch) < self.STRETCH:
+                return keys[:limit]
+            end = stretch[-1][0]
+            if len(found) < self.DENSE:
+                break
+        return keys + [key for (key,) in self._select("rowid", match, start, end, limit - len(keys))]
 
+    def _select(self, columns: str, match: Match, start: int, end: int, limit: int) -> list[Any]:
         def any_of(terms: Sequence[str]) -> str:
             quoted = (f'"{term[:-1]}"*' if term.endswith(PREFIX) else f'"{term}"' for term in terms)
             return f"({' OR '.join(quoted)})"
@@ -66,12 +103,11 @@ class SQLiteIndex:
         query = " AND ".join(any_of(group) for group in [*match.groups, [match.scope]])
         if match.avoid:
             query = f"({query}) NOT {any_of(match.avoid)}"
-        found = _run(
-            "SELECT rowid FROM audit_text WHERE audit_text MATCH %s AND rowid >= %s AND rowid < %s"
+        return _run(
+            f"SELECT {columns} FROM audit_text WHERE audit_text MATCH %s AND rowid >= %s AND rowid < %s"
             " ORDER BY rowid DESC LIMIT %s",
             [query, start, end, limit],
         )
-        return [key for (key,) in found]
 
     def scrub(self) -> None:
         """Make removed terms leave the files. FTS5 only marks them, until their segments are merged."""

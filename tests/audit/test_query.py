@@ -77,6 +77,7 @@ def test_any_text_is_a_query_or_an_error_with_a_place_in_it(query, what):
         ("https://shop.example", "https://shop.example", "put it in quotation marks"),
         ("status:suceeded", "status:suceeded", "Did you mean succeeded?"),
         ('a "open', '"open', "never closed"),
+        ("tool:\u201cx\u201d", "\u201c", "straight quotation marks"),
         ("tool: x", ":", "needs a value"),
         ("tool:a,", ",", "needs a value"),
         ('"a"b', "b", "Put a space"),
@@ -120,6 +121,12 @@ def test_the_index_never_hides_a_number_that_passes_a_comparison(stored, limit, 
         assert indexed & set(made.terms)
     else:
         assert not indexed & set(made.proof)
+
+
+@pytest.mark.parametrize(("stored", "is_read"), [(999.9999999, True), (1000, False), (1999, False)])
+def test_a_round_limit_leaves_the_numbers_above_it_unread(stored, is_read):
+    [narrowing] = plan("default", "args.n<1000").match.groups
+    assert (terms.size_term("args.n", *terms.size_of(stored)) in narrowing) == is_read
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,8 @@ import operator
 from datetime import UTC, datetime
 
 import pytest
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
@@ -161,16 +163,26 @@ def test_an_overview_of_too_many_says_that_it_is_partial(history, monkeypatch):
     )
 
 
-@pytest.mark.parametrize("query", ["", "args.n>=3", "args.rare:true", "args.old:true"])
+PAGED = {
+    "": lambda _: True,
+    "args.n>=3": lambda call: call["n"] >= 3,
+    "args.rare:true": operator.itemgetter("rare"),
+    "args.old:true": operator.itemgetter("old"),
+    "args.rare:f* -args.n:1": lambda call: not call["rare"] and call["n"] != 1,
+    "args.old:t* -approver:*": operator.itemgetter("old"),
+    "args.old:true -tool:ref*": lambda _: False,
+}
+
+
+@pytest.mark.parametrize("query", PAGED)
 def test_pages_miss_and_repeat_nothing_while_calls_arrive(tenant, monkeypatch, query):
-    # So short that PostgreSQL has to go from stretch to stretch, and then to its inverted index.
-    monkeypatch.setattr(textindex.PostgresIndex, "STRETCH", 6)
-    monkeypatch.setattr(textindex.PostgresIndex, "DENSE", 2)
+    # So short that a search has to go from stretch to stretch, and then to the inverted index.
+    monkeypatch.setattr(textindex.text_index(), "STRETCH", 6)
+    monkeypatch.setattr(textindex.text_index(), "DENSE", 2)
     with clock_at("2026-01-01T00:00:00Z"):
         calls = [{"n": n % 7, "rare": n % 9 == 0, "old": n < 10} for n in range(30)]
         ids = [add_call(tenant, arguments=arguments) for arguments in calls]
-    wanted = {"": lambda _: True, "args.n>=3": lambda call: call["n"] >= 3}.get(query)
-    wanted = wanted or operator.itemgetter(query[5:-5])
+    wanted = PAGED[query]
     settle(tenant)
     seen, cursor = [], ""
     while cursor is not None:
@@ -179,6 +191,15 @@ def test_pages_miss_and_repeat_nothing_while_calls_arrive(tenant, monkeypatch, q
         add_call(tenant, arguments={"n": 5, "rare": True, "old": True})
         settle(tenant)
     assert seen == [call_id for call_id, call in zip(ids, calls, strict=True) if wanted(call)][::-1]
+
+
+def test_a_common_prefix_is_not_gathered_whole_by_sqlites_index(history):
+    if connection.vendor != "sqlite":
+        pytest.skip("FTS5 is SQLite's.")
+    settle(history[0])
+    with CaptureQueriesContext(connection) as asked:
+        assert len(finder.page(plan(history[0], "catalog:ccc tool:refund*"), limit=2).items) == 2
+    assert not [each for each in asked if '"*' in each["sql"]]
 
 
 @pytest.mark.parametrize("cursor", ["nonsense", "-1", "f" * 17, "0x1"])
