@@ -31,6 +31,9 @@ _NAMED = {
     terms.CALLS: ("status", "tool", "agent", "principal", "approver", "resource", "rule"),
     terms.EVENTS: ("kind", "user", "agent"),
 }
+# Agents write these all day, and would bury the sign-ins and changes.
+_ROUTINE = (Kind.RUN_UPDATED, Kind.TURN_RECEIVED, Kind.CALL_JOINED)
+_NOT_ROUTINE = Clause("kind", ":", tuple(Value(str(kind)) for kind in _ROUTINE), negated=True)
 
 
 @dataclass(frozen=True)
@@ -46,12 +49,14 @@ class Search:
         return f"{reverse('audit:search')}?{self.parameters(**more)}".removesuffix("?")
 
     def narrowed(self, *added: Clause) -> "Search":
-        """A new period takes the place of the old one."""
+        """A new period takes the place of the old one, and a chosen kind of event is no longer left out."""
+        chosen = any(clause.field == "kind" and not clause.negated for clause in added)
+        dropped = [*added, _NOT_ROUTINE] if chosen else added
         redated = any(clause.field in DATE_FIELDS for clause in added)
         kept = [
             clause
             for clause in parse(self.query)
-            if clause not in added and not (redated and clause.field in DATE_FIELDS)
+            if clause not in dropped and not (redated and clause.field in DATE_FIELDS)
         ]
         return Search(write([*kept, *added]), self.what)
 
@@ -62,6 +67,9 @@ class Search:
             (str(clause), Search(write(other for other in clauses if other is not clause), self.what).url())
             for clause in clauses
         ]
+
+
+CHANGES = Search(str(_NOT_ROUTINE), terms.EVENTS)
 
 
 def _is(field: str, text: str, *, negated: bool = False) -> Clause:

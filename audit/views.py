@@ -44,6 +44,7 @@ def _latest_checkpoint(tenant: str) -> dict[str, Any] | None:
 def _results(request: HttpRequest, search: Search, filters: Filters) -> HttpResponse:
     tenant, cursor = viewer_of(request).tenant_id, request.GET.get("cursor", "")
     context: dict[str, Any] = {"search": search, "filters": filters, "cursor": cursor}
+    context["changes_url"] = controls.CHANGES.url()
     context.update(warning=upkeep.bring_up_to_date(tenant), checkpoint=_latest_checkpoint(tenant))
     try:
         page = finder.page(plan(tenant, search.query, search.what), cursor)

@@ -10,9 +10,10 @@ from django.test import Client
 from django.utils import timezone
 from playwright.sync_api import expect
 
+from audit.events import Kind
 from audit.search import dates, finder
 from tests.audit.intruder import audit, tamper
-from tests.audit.stories import add_call, clock_at
+from tests.audit.stories import add_call, clock_at, write
 from tests.support.browser import PHONE, chromium, overflows, serious_findings, watched_page
 
 HOSTILE = '<img src=x onerror="alert(1)">\u202e' + "w" * 120
@@ -124,6 +125,15 @@ def test_older_matches_and_other_events_are_a_link_away(cast):
     assert [call_id for call_id in ids if call_id in older.text] == ids[:1]
     assert "user.added" in follow(client, client.get("/audit/", {"q": "audrey"}), "There are matches").text
     assert "user.added" in client.get("/audit/", {"q": "kind:user.*"}).text
+
+
+def test_agents_turns_do_not_bury_sign_ins_and_are_there_when_asked_for(cast):
+    write(cast.tenant, Kind.TURN_RECEIVED, {"run": "ticket-77"})
+    client = signed_in(cast.auditor)
+    tab = follow(client, client.get("/audit/"), "Sign-ins and changes")
+    assert ("user.added" in tab.text, "ticket-77" in tab.text) == (True, False)
+    asked = {**tab.wsgi_request.GET.dict(), "kind": "turn.received"}
+    assert "ticket-77" in client.get("/audit/filter", asked, follow=True).text
 
 
 def test_the_page_verifies_the_log(cast):
