@@ -22,7 +22,6 @@ _COLUMNS = {
 }
 # Where a spreadsheet could start a cell, and then a formula: some split on ; or tab, whatever the quoting.
 _FORMULA = re.compile(r"""(?:^|(?<=[;\t\r\n]))(?=[\s"\u200b-\u200f\ufeff]{0,64}[=+\-@＝＋－＠])|^(?=[\s'])""")  # noqa: RUF001
-_MAYBE_FORMULA = re.compile(r"^[^\w{\[]|[;\t\r\n]")
 _LINE_BREAKS = {"\x85": "\\u0085", "\u2028": "\\u2028", "\u2029": "\\u2029"}
 
 Chunk = tuple[int, str]  # how many rows, and their text
@@ -48,12 +47,16 @@ def json_lines(items: Iterable[finder.Item]) -> str:
 
 def cell(value: Any) -> str | float:
     """Text that a spreadsheet would take for a formula gets an apostrophe, which makes it text."""
-    if value is None:
+    if type(value) is str:
+        text = value
+    elif value is None:
         return ""
-    if type(value) in (int, float):
+    elif type(value) in (int, float):
         return value  # type: ignore[no-any-return]
-    text = value if isinstance(value, str) else write_json(value)
-    return _FORMULA.sub("'", text) if _MAYBE_FORMULA.search(text) else text
+    else:
+        text = write_json(value)
+    starts_plainly = not text or text[0].isalnum() or text[0] in "{["
+    return text if starts_plainly and ";" not in text and text.isprintable() else _FORMULA.sub("'", text)
 
 
 def _as_csv(columns: list[str], batches: Iterable[list[finder.Item]]) -> Iterator[Chunk]:
