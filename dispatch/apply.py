@@ -16,7 +16,7 @@ from dispatch.config.differences import Change, changes_between
 from dispatch.config.load import load
 from dispatch.config.mcp_tools import as_written
 from dispatch.config.problems import Problem, warning
-from dispatch.config.shape import sections
+from dispatch.config.shape import secrets_named
 from dispatch.models import CatalogVersion
 
 __all__ = ["Report", "apply_file", "changes_between"]
@@ -61,10 +61,8 @@ def apply_file(tenant: str, path: Path | str, *, actor: str, dry_run: bool = Fal
 
 def _unset_secrets(tenant: str, catalog: Catalog) -> Iterator[Problem]:
     known = set(Secret.objects.filter(tenant_id=tenant).values_list("name", flat=True))
-    for place, section in sections(catalog.config):
-        for key in ("secret", "client_cert"):
-            name = getattr(section, key, None)
-            if isinstance(name, str) and name not in known:
-                known.add(name)
-                option = "" if tenant == "default" else f" --tenant {tenant}"
-                yield warning((*place, key), f"it is not set yet; run: secondkey secret set {name}{option}")
+    option = "" if tenant == "default" else f" --tenant {tenant}"
+    for place, name in secrets_named(catalog.config):
+        if name not in known:
+            known.add(name)
+            yield warning(place, f"it is not set yet; run: secondkey secret set {name}{option}")

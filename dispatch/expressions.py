@@ -26,6 +26,7 @@ VARIABLES = {
     "now": cel.Type.TIMESTAMP,
 }
 TYPE_NAMES = {bool: "true or false", int: "a whole number", str: "a string", dict: "a map", list: "a list"}
+_OPERATORS = {"=": "==", "and": "&&", "or": "||"}
 _STATIC_TYPES = {"BOOL": bool, "INT": int, "UINT": int, "STRING": str, "MAP": dict, "LIST": list}
 # The binding's messages can quote values, so only these phrases are passed on.
 _SAFE_CAUSES = re.compile(
@@ -45,7 +46,7 @@ class Expression:
         try:
             self._compiled = _environment().compile(source)
         except (RuntimeError, TypeError) as error:
-            raise ExpressionError(_compile_fault(str(error))) from None
+            raise ExpressionError(_compile_fault(str(error), source)) from None
         self.syntax = read_syntax(self._compiled.serialize())
         self.names = frozenset(path[0] for path in self.syntax.reads)
 
@@ -108,7 +109,7 @@ def _environment() -> cel.Env:
     )
 
 
-def _compile_fault(text: str) -> str:
+def _compile_fault(text: str, source: str) -> str:
     found = re.search(r"<input>:-?\d+:(-?\d+): (.*)", text)
     if not found:
         return "it is not a valid expression"
@@ -121,6 +122,8 @@ def _compile_fault(text: str) -> str:
         cause = f"{mixed[1].strip('_@')} cannot be applied to {mixed[2]}"
         if "int" in mixed[2] and "double" in mixed[2]:
             cause += "; write a whole number as 5.0, or use double()"
+    elif slip := re.match(r"=(?!=)|(and|or)\b", source[max(int(found[1]) - 1, 0) :], re.IGNORECASE):
+        cause += f"; write {_OPERATORS[slip[0].lower()]} for {slip[0]}"
     return f"{cause} (column {found[1]})"
 
 

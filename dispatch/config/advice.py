@@ -11,6 +11,8 @@ from dispatch.catalog import Catalog, Tool
 from dispatch.config.problems import Place, Problem, some, suggestion, warning
 from dispatch.config.units import BYTES_PER_TOKEN
 from dispatch.expressions import expression
+from dispatch.values.dialects import KEYWORDS
+from dispatch.values.subschemas import subschemas
 
 # Argument names, in snake case, that let a model say who it is or what it may do.
 AUTHORITY = re.compile(
@@ -43,6 +45,8 @@ def prompt_costs(catalog: Catalog) -> list[PromptCost]:
 def advice(catalog: Catalog) -> Iterator[Problem]:
     for name, tool in catalog.tools.items():
         yield from _weak_contract(tool, ("tools", name))
+        for key in ("input", "output") if not tool.config.mcp else ():
+            yield from _idle_keywords(getattr(tool.config, key) or {}, ("tools", name, key))
     unreachable = [
         name
         for name, tool in catalog.tools.items()
@@ -81,6 +85,17 @@ def _weak_contract(tool: Tool, place: Place) -> Iterator[Problem]:
     for message, paths in found.items():
         if paths:
             yield warning((*place, "input"), message.format(some(dict.fromkeys(paths))))
+
+
+def _idle_keywords(schema: dict[str, Any], place: Place) -> Iterator[Problem]:
+    """JSON Schema ignores what it does not know, so `maximun: 5` is no limit at all."""
+    for name in schema:
+        if name not in KEYWORDS and not name.startswith("x-"):
+            yield warning(
+                place, f"{name} is not JSON Schema, so it checks nothing{suggestion(name, KEYWORDS)}"
+            )
+    for inner in subschemas(schema):
+        yield from _idle_keywords(inner, place)
 
 
 def _arguments(schema: Any, path: str) -> Iterator[tuple[str, dict[str, Any]]]:

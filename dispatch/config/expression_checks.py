@@ -10,11 +10,17 @@ from dispatch.config.problems import Place, Problem, suggestion, warning
 from dispatch.expressions import TYPE_NAMES, Expression, ExpressionError, expression
 from dispatch.expressions_syntax import Operation, Path
 
-FIELDS = {
-    "tool": ("name", "effect", "high_impact"),
-    "agent": ("name", "roles"),
-    "principal": ("id", "attributes", "locale"),
-    "run": ("name", "labels", "calls"),
+_TEXT = {"type": "string"}
+# The schema of each field of the variables that are the same for every tool.
+FIELDS: dict[str, dict[str, dict[str, Any]]] = {
+    "tool": {
+        "name": _TEXT,
+        "effect": {"type": "string", "enum": ["read", "write"]},
+        "high_impact": {"type": "boolean"},
+    },
+    "agent": {"name": _TEXT, "roles": {"type": "array"}},
+    "principal": {"id": _TEXT, "attributes": {"type": "object"}, "locale": _TEXT},
+    "run": {"name": _TEXT, "labels": {"type": "array"}, "calls": {"type": "integer"}},
 }
 CALL_VARIABLES = frozenset(("args", "now", *FIELDS))
 RESOURCE_VARIABLES = frozenset(("resource", "version"))
@@ -49,8 +55,9 @@ class Slot:
             if name not in FIELDS.get(variable, (name,)):
                 yield Problem(self.place, f"{variable} has only {', '.join(FIELDS[variable])}, not {name}")
         for operation in compiled.syntax.operations:
-            if operation.path == ("tool", "effect"):
-                yield from self._misfit(operation, {"type": "string", "enum": ["read", "write"]})
+            if len(operation.path) == 2:
+                variable, name = operation.path
+                yield from self._misfit(operation, FIELDS.get(variable, {}).get(name, {}))
 
     def problems_with(self, schema: dict[str, Any], variables: Collection[str]) -> Iterator[Problem]:
         """Those that it has with a tool that takes `schema` and gives it `variables`."""
@@ -98,7 +105,8 @@ class Slot:
         # Whole numbers arrive as ints, and CEL does no arithmetic across int and double.
         may_mix = "number" in types or ("integer" in types and isinstance(value, float))
         if operator in COMPARISONS and types and not types & _JSON_TYPES[type(value)]:
-            yield Problem(self.place, f"{shown} is {_either(types)}, but is compared with {literal}")
+            fix = f"; write {literal} in {shown}" if types == {"array"} else ""
+            yield Problem(self.place, f"{shown} is {_either(types)}, but is compared with {literal}{fix}")
         elif operator in ("==", "!=", "in") and value not in schema.get("enum", [value]):
             yield Problem(
                 self.place, f"{shown} is never {literal}: it is one of {json.dumps(schema['enum'])}"

@@ -26,6 +26,7 @@ def policy_problems(catalog: Catalog, tools: list[Tool]) -> Iterator[Problem]:
             yield from _selector_problems(entry, catalog, place)
             yield from _hold_problems(entry, covered, place)
             yield from _expression_problems(entry, covered, place)
+            yield from _misnamed_in_condition(entry, catalog, place)
             if isinstance(entry, Budget):
                 yield from _budget_problems(entry, catalog, place)
     for kind, destinations in config.notifications:
@@ -63,6 +64,19 @@ def _unmatched(patterns: list[str], catalog: Catalog, place: Place, *, narrows: 
             message = f"no tool matches {pattern}{suggestion(pattern, catalog.tools)}"
             is_glob = any(mark in pattern for mark in "*?[")
             yield Problem((*place, index), message, is_warning=is_glob or not narrows)
+
+
+def _misnamed_in_condition(entry: Rule | Budget, catalog: Catalog, place: Place) -> Iterator[Problem]:
+    """`tool.name == "refnd"` leaves a tool as unguarded as `tools: [refnd]` does."""
+    compiled = Slot(place, entry.when).compiled() if entry.when else None
+    for operation in compiled.syntax.operations if compiled else ():
+        name = operation.literal
+        compares = operation.path == ("tool", "name") and operation.operator in ("==", "!=", "in")
+        if compares and isinstance(name, str) and name not in catalog.tools:
+            message = f"no tool is named {name}{suggestion(name, catalog.tools)}"
+            # A typo after != narrows a deny or hold rule's exception, and widens an allow rule.
+            is_safe = (entry.then == "allow") != (operation.operator == "!=")
+            yield Problem((*place, "when"), message, is_warning=is_safe)
 
 
 def _hold_problems(entry: Rule | Budget, covered: list[Tool], place: Place) -> Iterator[Problem]:

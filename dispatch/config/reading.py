@@ -110,10 +110,14 @@ class Document:
         cause = ", ".join(filter(None, (error.context, error.problem)))
         if error.context_mark and error.context_mark.line + 1 != line:
             cause += f" (it began on line {error.context_mark.line + 1})"
-        if "\xa0" in "".join(self._text.split("\n")[max(line - 2, 0) : line]):
+        if "\xa0" in "".join(self._text.split("\n")[max(line - 3, 0) : line]):
             cause += "; there is a no-break space on or just above this line, where YAML needs a plain one"
         elif "'\\t'" in cause:
             cause += "; indent with spaces, not tabs"
+        elif "'`'" in cause and self._text.lstrip().startswith("```"):
+            cause += "; remove the ``` lines around the text"
+        elif re.search(r"scanning an alias|flow (mapping|sequence), expected .*, but got '[\[{]'", cause):
+            cause += "; put '...' around a value that starts with * or holds brackets"
         elif re.search("mapping values are not allowed|expected <block end>, but found '<scalar>'", cause):
             cause += "; check the indentation, and put '...' around a value that holds a colon or quotes"
         return f"{self.path}:{line}: {cause}"

@@ -51,6 +51,14 @@ def sections(value: Any, place: Place = ()) -> Iterator[tuple[Place, BaseModel]]
                 yield from sections(item, (*place, key))
 
 
+def secrets_named(config: BaseModel) -> Iterator[tuple[Place, str]]:
+    """Each place that names a stored secret, and the name."""
+    for place, section in sections(config):
+        for key in ("secret", "client_cert"):
+            if isinstance(name := getattr(section, key, None), str):
+                yield (*place, key), name
+
+
 def _blanks(fitted: BaseModel) -> Iterator[Problem]:
     """A blank `roles:` would otherwise widen a rule to every role."""
     for place, section in sections(fitted):

@@ -223,6 +223,15 @@ _DIALECTS = {
     "draft/2020-12": _mended(jsonschema.Draft202012Validator),
 }
 
+# Every word that some dialect knows: those that check, and those that assist or only describe.
+KEYWORDS = frozenset(
+    {name for dialect in _DIALECTS.values() for name in dialect.VALIDATORS}
+    | {"then", "else", "minContains", "maxContains", "$defs", "definitions", "$schema", "$id", "id"}
+    | {"$anchor", "$dynamicAnchor", "$recursiveAnchor", "$vocabulary", "$comment", "title", "description"}
+    | {"default", "examples", "deprecated", "readOnly", "writeOnly"}
+    | {"contentEncoding", "contentMediaType", "contentSchema"}
+)
+
 
 def dialect_of(schema: dict[str, Any]) -> Validator:
     """ValueError if its $schema is not a known one."""

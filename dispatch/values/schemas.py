@@ -24,6 +24,7 @@ from dispatch.values.patterns import Undecided, matcher
 from dispatch.values.subschemas import IN_PLACE, subschemas
 
 MOST_ERRORS = 10
+_TYPES = 'string, integer, number, boolean, array, object and "null" (in quotes)'
 
 
 class SchemaError(ValueError):
@@ -117,7 +118,13 @@ def _meta_validator(dialect: Validator) -> jsonschema_rs.Validator:
 
 def _check_form(dialect: Validator, schema: Any) -> None:
     if error := next(_meta_validator(dialect).iter_errors(schema), None):
-        raise SchemaError(f"{spell(error.instance_path)}: {shorten(error.message, 200)}")
+        keyword = error.instance_path[-1] if error.instance_path else ""
+        message = shorten(error.message, 200)
+        if keyword == "type" and isinstance(error.kind, jsonschema_rs.ValidationErrorKind.AnyOf):
+            message = f"must be one of {_TYPES}, or a list of them"
+        elif keyword == "required" and isinstance(error.instance, bool):
+            message = "list the required fields beside `properties`, as in required: [order]"
+        raise SchemaError(f"{spell(error.instance_path)}: {message}")
 
 
 def _check_parts(root: Validator) -> None:

@@ -86,6 +86,10 @@ def test_json_has_lines_too_even_when_indented_with_tabs(tmp_path):
         ('{"version": 1,\n"version": 1}', "s.yaml:2: the key version is repeated"),
         ("", "must be a mapping"),
         ("version:\xa01\ntools: {}", "no-break space"),
+        ("version:\xa01\n\ntools: {}", "no-break space"),
+        ("```yaml\nversion: 1\n```", "remove the ``` lines"),
+        ("version: 1\ntoolsets: {all: [*]}", "put '...' around a value that starts with *"),
+        ("version: 1\nx: {url: https://a.example/{id}}", "or holds brackets"),
         ("version: 2", "version: must be 1"),
         ("version: 1\n---\nversion: 1", "s.yaml:2: expected a single document"),
         ("version: 1\ntools:\n\ta: 1", "indent with spaces"),
@@ -137,7 +141,8 @@ def test_a_section_with_nothing_in_it_is_absent(faults):
     [
         ({"effect": "read"}, "this has none"),
         (READ | {"external": True}, "this has external and mock"),
-        (READ | {"input": {"type": "objekt"}}, "tools.it.input: "),
+        (READ | {"input": {"type": "objekt"}}, "tools.it.input: type: must be one of string, integer"),
+        (READ | {"input": {"properties": {"a": {"required": True}}}}, "as in required: [order]"),
         (READ | {"output": {"$ref": "https://a.example/s"}}, "tools.it.output: $ref"),
         (READ | {"sandbox": {"pids": 32}}, "do not run in a sandbox"),
         (READ | {"conditional": True}, "only a write can be conditional"),
@@ -156,6 +161,15 @@ def test_a_faulty_tool_is_refused(faults, tmp_path, tool, message):
     (tmp_path / "bad.py").write_text("def run(args, ctx):\n    return (\n")
     (problem,) = faults(tools={"it": tool})
     assert message in problem
+
+
+def test_a_misspelt_schema_keyword_is_pointed_out(tmp_path):
+    field = {"type": "integer", "maximun": 5, "x-note": "mine", "default": {"any": 1}}
+    tool = READ | {"description": "d", "input": {"properties": {"free_name": field}}}
+    path = write_config(tmp_path, tools={"it": tool}, rules=[{"name": "all", "then": "allow"}])
+    assert [each.message for each in advice(load(path).catalog)] == [
+        "maximun is not JSON Schema, so it checks nothing; did you mean maximum?"
+    ]
 
 
 def test_names_must_be_usable_and_distinct_for_every_provider(faults):
@@ -195,6 +209,13 @@ def test_the_limit_on_tools_is_refused_by_name(faults):
         ({"when": "double(args.cents) > 5"}, "write a whole number as 5.0"),
         ({"when": "args.rate * 2 > 5"}, "write double(args.rate) * 2.0"),
         ({"when": 'tool.effect == "wirte"'}, 'tool.effect is never "wirte"'),
+        ({"when": 'run.labels == "untrusted"'}, 'write "untrusted" in run.labels'),
+        ({"when": "principal.id == 17"}, "principal.id is a string, but is compared with 17"),
+        ({"when": 'tool.high_impact == "true"'}, "tool.high_impact is a boolean"),
+        ({"when": 'tool.name in ["look", "refnd"]'}, "no tool is named refnd; did you mean refund?"),
+        ({"when": 'tool.name != "refnd"', "then": "allow"}, "no tool is named refnd"),
+        ({"when": "args.cents = 5"}, "write == for ="),
+        ({"when": "args.cents > 5 and true"}, "write && for and"),
         ({"when": '"x" in run.label'}, "run has only name, labels, calls"),
         ({"when": "resource.total > 5"}, "needs an inspection"),
     ],
