@@ -41,7 +41,7 @@ class Fault:
     path: Path
     keyword: str
     # The keyword's value. For `type`, a list; for an unexpected field, the known ones; for a union in
-    # which no form fits, the first fault of each form.
+    # which no form fits, the faults of each form.
     expected: Any
     found: Any
 
@@ -54,7 +54,8 @@ class Fault:
         if self.keyword in UNEXPECTED:
             return f"is not a known field; {self._known_fields()}"
         if self.keyword == "anyOf":
-            return shorten(f"fits none of the allowed forms ({' | '.join(map(str, self.expected))})", 600)
+            firsts = " | ".join(str(faults[0]) for faults in self.expected)
+            return shorten(f"fits none of the allowed forms ({firsts})", 600)
         if self.expected is False or not self.keyword:
             return "has more items than are allowed" if "tems" in self.keyword else "is not allowed"
         expected = self.expected if self.keyword == "pattern" else compact(self.expected)
@@ -108,4 +109,4 @@ def _union_faults(error: ValidationError, path: Path) -> list[Fault]:
     meant = [faults for faults in typed if not wrong_tag(faults)] or typed
     if len(meant) == 1:
         return meant[0]
-    return [Fault(path, "anyOf", [faults[0] for faults in meant], error.instance)]
+    return [Fault(path, "anyOf", meant, error.instance)]

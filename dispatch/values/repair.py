@@ -40,13 +40,23 @@ def repair(arguments: Arguments, schema: Schema) -> tuple[Arguments, list[str]]:
 def drop_optional_nulls(arguments: Arguments, schema: Schema) -> tuple[Arguments, list[str]]:
     """Under a strict export a model must send every field, and says null for one that it would leave out."""
     with bounded_time():
-        refused = (fault.path for fault in _faults(arguments, schema) if fault.found is None)
-        nulls = list(dict.fromkeys(path for path in refused if path and isinstance(path[-1], str)))
+        refused = (path for fault in _faults(arguments, schema) for path in _null_fields(fault))
+        nulls = list(dict.fromkeys(refused))
         if not nulls:
             return arguments, []
         missing = {f.path for f in _faults(_without(arguments, nulls), schema) if f.keyword == "required"}
     optional = [path for path in nulls if path not in missing]
     return _without(arguments, optional), [f"{spell(path)}: read null as left out" for path in optional]
+
+
+def _null_fields(fault: Fault) -> list[Path]:
+    """The null fields that are the whole fault. In a union, those of a form with no other fault."""
+    if fault.found is None:
+        return [fault.path] if fault.path and isinstance(fault.path[-1], str) else []
+    for form in fault.expected if fault.keyword == "anyOf" else ():
+        if all(found := [_null_fields(each) for each in form]):
+            return [path for paths in found for path in paths]
+    return []
 
 
 def _faults(arguments: Arguments, schema: Schema) -> list[Fault]:

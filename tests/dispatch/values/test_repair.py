@@ -73,6 +73,14 @@ def test_only_a_null_that_stands_for_an_omitted_field_is_dropped():
     )
 
 
+def test_such_a_null_is_dropped_inside_a_union_too():
+    card = {"properties": {"card": {"type": "string"}, "pin": {"type": "string"}}, "required": ["card"]}
+    bank = {"properties": {"iban": {"type": "string"}, "bic": {"type": "string"}}, "required": ["iban"]}
+    schema = field({"anyOf": [card, bank]})
+    assert drop_optional_nulls({"x": {"iban": "1", "bic": None}}, schema)[0] == {"x": {"iban": "1"}}
+    assert drop_optional_nulls({"x": {"iban": 1, "bic": None}}, schema)[1] == []
+
+
 def test_repair_changes_no_recorded_call():
     for line in outside_lines("tool_calls.jsonl"):
         schemas = {tool["name"]: tool["input_schema"] for tool in line["tools"]}
