@@ -9,8 +9,9 @@ SECRET = "[REDACTED:secret]"
 CARD = "[REDACTED:card]"
 
 _SECRET_NAMES = (
-    r"(?:password|passwd|passphrase|client[_-]?secret|secret[_-]?(?:access[_-]?)?key|api[_-]?(?:key|secret)"
-    r"|private[_-]?key|(?:access|refresh|auth|api|session|bearer)[_-]?token)"
+    r"(?:password|passwd|passphrase|(?:api|app|client|consumer|shared|signing|webhook)[_-]?secret"
+    r"|secret[_-]?(?:access[_-]?)?key|(?:api|private)[_-]?key"
+    r"|(?:access|refresh|auth|api|session|bearer)[_-]?token)"
 )
 _SECRET_KEY = re.compile(rf"{_SECRET_NAMES}$|^secret$", re.IGNORECASE)
 
@@ -58,7 +59,10 @@ _SHORTEST = 8
 _HINTS = ("pass", "secret", "key", "token")
 
 
-def names_a_secret(key: str) -> bool:
+def names_a_secret(key: str, value: str) -> bool:
+    # Services echo request headers as JSON. An `authorization` may also be a payment's, which is no secret.
+    if value.startswith("Basic ") and key.lower().endswith("authorization"):
+        return True
     return _SECRET_KEY.search(key[-40:]) is not None
 
 

@@ -91,7 +91,7 @@ class Redactor:
                 shown = f"{shown} {len(redacted)}"  # two hidden keys are still two entries
             if self._fields and self._hides(inner):
                 redacted[shown] = FIELD
-            elif self._detect and child and isinstance(child, str) and names_a_secret(key):
+            elif self._detect and child and isinstance(child, str) and names_a_secret(key, child):
                 redacted[shown] = SECRET
             else:
                 redacted[shown] = self._value(child, inner)

@@ -166,3 +166,9 @@ def test_what_there_is_no_time_to_search_is_hidden_whole():
     redactor = Redactor(secrets=[f"value-{n}" for n in range(5000)])
     assert redactor.value(["a value-7", "x" * 1_000_000]) == [f"a {SECRET}", SECRET]
     assert redactor.text("plain") == "plain"
+
+
+def test_a_value_is_known_by_its_key():
+    secrets = {"webhook_secret": "abc123", "Authorization": "Basic YTpi", "apiKey": "abc123"}
+    others = {"authorization": "auth_123", "plan": "Basic 2026", "next_page_token": "abc123"}
+    assert Redactor().value(secrets | others) == dict.fromkeys(secrets, SECRET) | others
