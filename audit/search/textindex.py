@@ -36,9 +36,7 @@ class Match:
         padded = f" {terms} "
 
         def has_any(wanted: list[str]) -> bool:
-            return any(
-                (f" {term[:-1]}" if term.endswith(PREFIX) else f" {term} ") in padded for term in wanted
-            )
+            return any(f" {term} ".removesuffix(f"{PREFIX} ") in padded for term in wanted)
 
         return all(map(has_any, self.groups)) and not has_any(self.avoid)
 

@@ -60,6 +60,8 @@ def test_a_real_refund_has_a_receipt_that_verifies_with_nothing_but_the_key(cast
     )
     assert done.returncode == 0, done.stderr
     assert "is valid: refund_order, succeeded" in done.stdout
+    assert f"{summary['agent']} proposed it for ada at {receipt['events'][0]['at']}" in done.stdout
+    assert 'Its arguments are {"cents": 60000, "order": "ORDER-1"}' in done.stdout
     assert "rita approved that digest" in done.stdout
     assert not (tmp_path / "none").exists()
 
