@@ -1,3 +1,7 @@
+import json
+import re
+from pathlib import Path
+
 import pytest
 import rfc8785
 from hypothesis import given
@@ -22,6 +26,14 @@ def independent():
     for leaf in LEAVES:
         tree.append_entry(leaf)
     return tree
+
+
+def test_the_manuals_example_has_the_hashes_that_it_says():
+    manual = (Path(__file__).parents[2] / "docs/evidence.md").read_text()
+    event = json.loads(re.search(r'```json\n(\{"tenant".*?)```', manual, re.DOTALL)[1])
+    assert formats.salted_hash(event["salt"], rfc8785.dumps(event["payload"])) == event["payload_hash"]
+    leaf = formats.leaf(*(event[name] for name in ("tenant", "kind", "at", "actor", "call", "payload_hash")))
+    assert merkle.root_of([merkle.leaf_hash(leaf)]).hex() == event["root"]
 
 
 def test_every_root_agrees_with_pymerkle(independent):
