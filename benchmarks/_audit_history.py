@@ -1,9 +1,10 @@
 """A year of made-up calls, written in bulk: `python -m benchmarks._audit_history CALLS`.
 
-The events have the shape and size of the pipeline's. They are stored already sealed, and indexed by the
+The events are modelled on the pipeline's. They are stored already sealed, and indexed by the
 gateway's own code; `secondkey audit verify` accepts the result. Prints an auditor's token and sample values.
 """
 
+import gc
 import hashlib
 import json
 import random
@@ -96,7 +97,7 @@ def write_history(total):
     from audit.proof import formats, merkle, sealing
     from audit.search import indexing
 
-    chance, tree, samples = random.Random(1), merkle.Tree(), {"digest": "0" * 64}
+    chance, tree, samples = random.Random(1), merkle.Tree(), {"digest": "0" * 64, "catalog": HASH}
     began, step = datetime.now(UTC) - timedelta(days=365), timedelta(days=365) / total
     for first in range(0, total, BATCH):
         calls, nodes = [], []
@@ -123,6 +124,7 @@ def write_history(total):
     if connection.vendor == "postgresql":
         with connection.cursor() as cursor:
             cursor.execute("VACUUM ANALYZE")  # as autovacuum would have, over the year
+            cursor.execute("CHECKPOINT")
     return {**samples, "events": tree.size}
 
 
@@ -130,6 +132,7 @@ def main(total):
     open_data()
     from accounts.actions import add_user, issue_token
 
+    gc.disable()  # a batch makes no cycles, and looking for them takes an eighth of the time
     samples = write_history(total)
     auditor = add_user(TENANT, "auditor", roles=["auditor"], actor="cli")
     print(json.dumps({**samples, "token": issue_token(auditor, can_vote=False, actor="cli")}))

@@ -17,9 +17,11 @@ from tests.support.ports import free_port
 from tests.support.postgres import Postgres, new_database
 
 SECONDKEY = [sys.executable, "-m", "secondkey"]
+QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
 QUERIES = [
     "",
     "tool:refund_order",
+    "tool:list_*",
     "status:denied",
     "agent:agent-3 -status:succeeded",
     "principal:customer17",
@@ -29,6 +31,7 @@ QUERIES = [
     "run:ticket-42",
     "error:timeout",
     "digest:{digest:.12}",
+    "catalog:{catalog:.12}",
     "date:{day}",
     "W0000123",
     "damaged",
@@ -39,6 +42,7 @@ QUERIES = [
     "tool:refund_order args.cents>50000 status:succeeded date:last-quarter",
     "tool:get_order approver:reviewer1",
 ]
+SLOWEST_MS, MOST_GROWTH, LEAST_EVENTS_A_SECOND, MOST_MEMORY_GROWTH = 200, 2, 20_000, 1.25
 OVERVIEWS = ["", "tool:refund_order args.cents>50000 status:succeeded date:last-quarter"]
 
 
@@ -46,22 +50,29 @@ class Instance:
     """A database with this many calls, and a server in front of it."""
 
     def __init__(self, calls, folder, database_url):
-        self.calls, self.port = calls, free_port()
-        self.url = f"http://127.0.0.1:{self.port}"
-        settings = {"DATA": folder, "DATABASE_URL": database_url, "REDIS_URL": "", "URL": self.url}
+        self.calls = calls
+        settings = {"DATA": folder, "DATABASE_URL": database_url, "REDIS_URL": ""}
         self.env = {**os.environ, **{f"SECONDKEY_{name}": value for name, value in settings.items()}}
-        print(f"Writing {calls:,} calls...", file=sys.stderr)
-        writer = [sys.executable, "-m", "benchmarks._audit_history", str(calls)]
-        self.samples = json.loads(subprocess.check_output(writer, env=self.env))
-        self.samples["day"] = f"{datetime.now(UTC) - timedelta(days=200):%Y-%m-%d}"
+        self.samples = {"day": f"{datetime.now(UTC) - timedelta(days=200):%Y-%m-%d}"}
+
+    @contextmanager
+    def being_written(self):
+        command = [sys.executable, "-m", "benchmarks._audit_history", str(self.calls)]
+        with subprocess.Popen(command, env=self.env, stdout=subprocess.PIPE) as writer:
+            try:
+                yield
+                self.samples |= json.loads(writer.communicate()[0] or sys.exit("The calls were not written."))
+            finally:
+                writer.kill()
 
     @contextmanager
     def serving(self):
-        command = [*SECONDKEY, "serve", "--port", str(self.port)]
-        server = subprocess.Popen(command, env=self.env, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        port = free_port()
+        url, command = f"http://127.0.0.1:{port}", [*SECONDKEY, "serve", "--port", str(port)]
+        server = subprocess.Popen(command, env={**self.env, "SECONDKEY_URL": url}, **QUIET)
         headers = {"Authorization": f"Bearer {self.samples['token']}"}
         try:
-            with httpx2.Client(base_url=self.url, headers=headers, timeout=300, trust_env=False) as self.http:
+            with httpx2.Client(base_url=url, headers=headers, timeout=300, trust_env=False) as self.http:
                 self._wait_for(server)
                 yield
         finally:
@@ -87,8 +98,8 @@ class Instance:
 
     def run(self, *arguments):
         """A command's seconds on the clock, its own seconds of processor, and its peak memory in MB."""
-        started, quiet = time.perf_counter(), {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-        process = subprocess.Popen([*SECONDKEY, "audit", *arguments], env=self.env, **quiet)
+        started = time.perf_counter()
+        process = subprocess.Popen([*SECONDKEY, "audit", *arguments], env=self.env, **QUIET)
         _, status, usage = os.wait4(process.pid, 0)
         if status:
             sys.exit(f"secondkey audit {' '.join(arguments)} failed.")
@@ -106,8 +117,12 @@ def table(*headings):
     row(*["---"] * len(headings))
 
 
+def verdict(met):
+    return "met" if met else "missed"
+
+
 def measure_searches(small, large, route, queries, repeats):
-    table(f"`/{route}`", "Found", "p50 ms", "p95 ms", "Growth of p50", "Growth of p95")
+    table(f"`/{route}`", "Found", "p50 ms", "p95 ms", "Growth of p50", "Growth of p95", "Target")
     times, found = {(query, each): [] for query in queries for each in (small, large)}, {}
     # In turns, so that a change in the machine's load falls on every query and both sizes alike.
     for _ in range(repeats + 1):
@@ -118,40 +133,62 @@ def measure_searches(small, large, route, queries, repeats):
         cuts = [
             statistics.quantiles(times[query, each][1:], n=20, method="inclusive") for each in (small, large)
         ]
+        fast = cuts[1][18] < SLOWEST_MS and cuts[0][18] < SLOWEST_MS
+        met = fast and cuts[1][18] <= MOST_GROWTH * cuts[0][18]
         row(
             f"`{query.format(**large.samples)}`" if query else "(everything)",
             f"{found[query, small]:,} / {found[query, large]:,}",
             *(f"{cuts[0][cut]:.0f} / {cuts[1][cut]:.0f}" for cut in (9, 18)),
             *(f"{cuts[1][cut] / cuts[0][cut]:.1f}x" for cut in (9, 18)),
+            verdict(met) if route == "calls" else "none",
         )
 
 
-def measure_commands(instances):
-    table("Command", "Calls", "Seconds", "Rate", "Rate by its own processor time", "Peak MB", "Load")
-    for arguments in (["verify"], ["export"], ["export", "--format", "csv"]):
+def measure_commands(small, large):
+    table("Command", "Seconds", "A second", "By its own processor time", "Peak MB", "Target")
+    for command in ("verify", "export --format csv"):
+        counts = [each.samples["events"] if command == "verify" else each.calls for each in (small, large)]
+        seconds, processor, megabytes = zip(
+            *(each.run(*command.split()) for each in (small, large)), strict=True
+        )
+        rates = [
+            [count / each for count, each in zip(counts, spent, strict=True)]
+            for spent in (seconds, processor)
+        ]
+        fast = command != "verify" or min(rates[0]) >= LEAST_EVENTS_A_SECOND
+        row(
+            f"`{command}`",
+            *(f"{one:,.0f} / {other:,.0f}" for one, other in (seconds, *rates, megabytes)),
+            verdict(fast and megabytes[1] <= MOST_MEMORY_GROWTH * megabytes[0]),
+        )
+
+
+def measure(database, small, large, repeats):
+    counts = f"{small.calls:,} / {large.calls:,} calls, "
+    print(f"\n### {database}: {counts}{small.samples['events']:,} / {large.samples['events']:,} events")
+    with small.serving(), large.serving():
+        measure_searches(small, large, "calls", QUERIES, repeats)
+        measure_searches(small, large, "overview", OVERVIEWS, max(2, repeats // 4))
+    measure_commands(small, large)
+    print(f"\nLoad average: {os.getloadavg()[0]:.1f}, on {os.cpu_count()} processors")
+
+
+def instances_of(database, sizes, stack):
+    server = database == "postgresql" and stack.enter_context(Postgres())
+    folders = [stack.enter_context(tempfile.TemporaryDirectory(prefix="secondkey-bench-")) for _ in sizes]
+    return [
+        Instance(calls, folder, new_database(server.url) if server else "")
+        for calls, folder in zip(sizes, folders, strict=True)
+    ]
+
+
+def write_histories(instances):
+    """All at once, because it takes longer than the measuring does."""
+    print(f"Writing {sum(each.calls for each in instances):,} calls...", file=sys.stderr)
+    with ExitStack() as writing:
         for each in instances:
-            count, unit = (
-                (each.samples["events"], "events") if arguments == ["verify"] else (each.calls, "calls")
-            )
-            seconds, processor, megabytes = each.run(*arguments)
-            rates = (f"{count / spent:,.0f} {unit}/s" for spent in (seconds, processor))
-            name, load = f"`{' '.join(arguments)}`", f"{os.getloadavg()[0]:.1f}"
-            row(name, f"{each.calls:,}", f"{seconds:.0f}", *rates, f"{megabytes:.0f}", load)
-
-
-def measure(database, sizes, repeats):
-    with ExitStack() as stack:
-        server = database == "postgresql" and stack.enter_context(Postgres())
-        instances = []
-        for calls in sizes:
-            folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="secondkey-bench-"))
-            instances.append(Instance(calls, folder, new_database(server.url) if server else ""))
-        print(f"\n## {database}: {sizes[0]:,} / {sizes[1]:,} calls")
-        with instances[0].serving(), instances[1].serving():
-            measure_searches(*instances, "calls", QUERIES, repeats)
-            print(f"\nLoad average: {os.getloadavg()[0]:.1f}, on {os.cpu_count()} processors")
-            measure_searches(*instances, "overview", OVERVIEWS, max(2, repeats // 4))
-        measure_commands(instances)
+            writing.enter_context(each.being_written())
+    os.sync()  # so that no measurement shares the disk with it
 
 
 def main():
@@ -160,8 +197,14 @@ def main():
     parser.add_argument("--database", choices=["sqlite", "postgresql"], help="only this one")
     parser.add_argument("--repeats", type=int, default=40, help="of each query at each size")
     options = parser.parse_args()
-    for database in [options.database] if options.database else ["sqlite", "postgresql"]:
-        measure(database, options.sizes, options.repeats)
+    if options.repeats < 2 or min(options.sizes) < 1:
+        parser.error("it takes at least one call and two repeats")
+    databases = [options.database] if options.database else ["sqlite", "postgresql"]
+    with ExitStack() as stack:
+        pairs = {database: instances_of(database, options.sizes, stack) for database in databases}
+        write_histories([each for pair in pairs.values() for each in pair])
+        for database, pair in pairs.items():
+            measure(database, *pair, options.repeats)
 
 
 if __name__ == "__main__":
