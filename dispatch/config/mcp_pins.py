@@ -35,6 +35,13 @@ def pin_of(definition: Definition) -> str:
     return hashlib.sha256(json.dumps(bound, sort_keys=True).encode()).hexdigest()
 
 
+def suggested_effect(definition: Definition) -> str:
+    """What the server says of its tool: read, write, or nothing."""
+    hints = definition.get("annotations")
+    hint = hints.get("readOnlyHint") if isinstance(hints, dict) else None
+    return "read" if hint is True else "write" if hint is False else ""
+
+
 def difference(pinned: Definition, offered: Definition) -> str:
     return "\n".join(unified_diff(_lines(pinned), _lines(offered), "pinned", "offered", n=2, lineterm=""))
 

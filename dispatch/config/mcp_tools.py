@@ -7,9 +7,9 @@ from typing import Any
 
 from dispatch.config.document import Bundle, Config
 from dispatch.config.mcp import McpServerConfig, McpToolSettings, host_of
-from dispatch.config.mcp_pins import Definition, Pins, pin_of
+from dispatch.config.mcp_pins import Definition, Pins, pin_of, suggested_effect
 from dispatch.config.mcp_source import McpSource
-from dispatch.config.problems import Problem, some, suggestion
+from dispatch.config.problems import Place, Problem, some, suggestion, warning
 from dispatch.config.sandbox import SandboxConfig
 from dispatch.config.tools import ToolConfig
 from dispatch.kinds import kinds_named
@@ -46,7 +46,7 @@ def with_mcp_tools(bundle: Bundle, problems: list[Problem]) -> Bundle:
             message = f"other tools are already named {some(taken)}; set a prefix, like {server_name}_"
             faults.append(Problem(("mcp_servers", server_name, "prefix"), message))
         problems += faults
-        if not faults:
+        if all(fault.is_warning for fault in faults):
             tools |= {
                 catalog_name(server, name): tool_entry(server_name, server, pins[name]) for name in pins
             }
@@ -103,13 +103,21 @@ def _settings_problems(name: str, server: McpServerConfig, pins: Pins) -> Iterat
         if settings.conditional:
             yield Problem((*place, "conditional"), "MCP has no way to make a write depend on a version")
         if settings.inspect:
-            reader, at = settings.inspect.tool, (*place, "inspect", "tool")
-            if reader not in pins:
-                yield Problem(at, f"this server has no tool named {reader}{suggestion(reader, pins)}")
-            elif server.tools.get(reader, McpToolSettings()).effect != "read":
-                yield Problem(
-                    at, f"it runs before any approval, so it must be a read: `{reader}: {{effect: read}}`"
-                )
+            yield from _reader_problems((*place, "inspect", "tool"), settings.inspect.tool, server, pins)
+
+
+def _reader_problems(place: Place, reader: str, server: McpServerConfig, pins: Pins) -> Iterator[Problem]:
+    """To name a tool as an inspection is to vouch for it, unless something says that it writes."""
+    settings, remedy = server.tools.get(reader, McpToolSettings()), f"`{reader}: {{effect: read}}`"
+    if reader not in pins:
+        yield Problem(place, f"this server has no tool named {reader}{suggestion(reader, pins)}")
+    elif settings.effect == "read":
+        return
+    elif settings.model_fields_set & {"effect", "inspect"} or suggested_effect(pins[reader]) == "write":
+        yield Problem(place, f"it runs before any approval, so it must be a read; if it is one, say {remedy}")
+    else:
+        message = f"{reader} runs before any approval, yet an agent's own call to it is a write; say {remedy}"
+        yield warning(place, message)
 
 
 def _with_room(sandbox: SandboxConfig) -> SandboxConfig:

@@ -82,6 +82,8 @@ def _add_server(tenant: str, file: Path, name: str, sections: dict[str, Any]) ->
         offered = _offered(tenant, config, name)
     except Refusal as refusal:
         raise Refusal("\n".join(map(printable, str(refusal).splitlines()))) from None
+    if not offered:
+        raise Refusal(f"{name} offers no tool that can be used, so nothing was written.")
     if file.exists():
         add_entries(file, sections)
         click.echo(f"Added {name} to {file}. Its rules decide who may call the tools.")
@@ -209,15 +211,14 @@ def _show_diff(diff: str) -> None:
 
 
 def _advise(name: str, server: "McpServerConfig", offered: "Pins", *, new: set[str]) -> None:
+    from dispatch.config.mcp_pins import suggested_effect
+
     for tool in server.tools.keys() - offered.keys():
         click.echo(printable(f"Remove mcp_servers.{name}.tools.{tool}: the server has no such tool."))
     if not (undecided := sorted(new - server.tools.keys())):
         return
     click.echo("Every call to a new tool waits for approval until you say otherwise.")
-    hints = {tool: offered[tool].get("annotations") for tool in undecided}
-    if reads := [
-        tool for tool, hint in hints.items() if isinstance(hint, dict) and hint.get("readOnlyHint") is True
-    ]:
+    if reads := [tool for tool in undecided if suggested_effect(offered[tool]) == "read"]:
         click.echo(
             f"The server says that these only read. If you agree, put them under mcp_servers.{name}:\n"
         )

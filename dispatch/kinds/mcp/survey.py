@@ -22,6 +22,14 @@ from sandbox.profile import Profile
 
 _UNSTORABLE = re.compile(r"(?<!\\)(\\\\)*\\u0000|[\ud800-\udfff]")
 LAST_WORDS = 2000
+WHERE_PROGRAMS_ARE = {
+    "none": "A program must be on PATH or beside secondkey, and any other path must be absolute.",
+    "process": "With `isolation: process`, a server sees only /usr and its sandbox's `mounts`.",
+}
+IN_A_CONTAINER = (
+    "In a container, a server sees only its sandbox's `image`, `requirements` and `mounts`. "
+    "To run it unconfined, with this machine's programs and files, say `sandbox: {isolation: none}`."
+)
 
 
 @dataclass
@@ -61,6 +69,8 @@ def _listing(tenant: str, config: Config, server_name: str, progress: images.Pro
             return session.upstream.list_tools()
         except Declined as declined:
             said = session.diagnostics.strip()[-LAST_WORDS:]
+            if kind.program and "No such file or directory" in said:
+                said += "\n" + WHERE_PROGRAMS_ARE.get(kind.program.profile.isolation, IN_A_CONTAINER)
             raise Refusal(f"{server_name}: {declined.failure.message}\n{said}".strip()) from None
 
 

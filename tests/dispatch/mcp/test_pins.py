@@ -42,6 +42,13 @@ def test_one_command_adds_a_server_and_pins_every_page_of_its_tools(cast, notes)
     assert "already has" in import_mcp(cast, None, "--server", "notes", "--url", notes.url).output
 
 
+def test_a_server_with_no_tools_is_not_added(cast, notes):
+    notes.tools = {}
+    imported = import_mcp(cast, None, "--server", "notes", "--url", notes.url)
+    assert (imported.exit_code, "offers no tool" in imported.output) == (1, True)
+    assert list(cast.folder.iterdir()) == []
+
+
 def test_a_write_stays_high_impact_until_the_operator_says_otherwise(cast, notes):
     guard(cast, notes=notes.entry(write_note={"effect": "write"}, echo={"high_impact": False}))
     tools = current_catalog(cast.tenant).config.tools
@@ -156,7 +163,11 @@ def test_a_list_that_never_ends_is_refused_and_spares_the_other_servers(cast, no
         ({"tools": {"read_not": {}}}, "did you mean read_note?"),
         ({"tools": {"echo": {"efect": "read"}}}, "did you mean effect?"),
         ({"tools": {"echo": {"external": True}}}, "no other kind"),
-        ({"tools": {"echo": {"inspect": {"tool": "write_note"}}}}, "must be a read"),
+        ({"tools": {"echo": {"inspect": {"tool": "echo"}}}}, "must be a read"),
+        (
+            {"tools": {"echo": {"inspect": {"tool": "read_note"}}, "read_note": {"effect": "write"}}},
+            "must be a read",
+        ),
         (
             {"tools": {"echo": {"authorize": "resource.a"}}},
             "mcp_servers.notes.tools.echo.authorize: it reads",
@@ -176,6 +187,22 @@ def test_apply_names_what_is_wrong_with_a_server(cast, notes, change, problem):
     config = {"version": 1, "mcp_servers": {"notes": notes.entry() | change}}
     with pytest.raises(BadFile, match=re.escape(problem)):
         cast.apply(config, {"notes.tools.json": json.dumps({"tools": list(notes.tools.values())})})
+
+
+def test_naming_an_inspection_vouches_for_it_only_as_an_inspection(cast, notes):
+    guard(cast, notes={"url": notes.url, "tools": {"write_note": {"inspect": {"tool": "read_note"}}}})
+    held = cast.agent.call("write_note", {"text": "second"})
+    assert cast.reviewer.approval(held)["preview"]["before"] == "first"
+    assert cast.agent.call("read_note")["status"] == "pending_approval"
+
+
+def test_a_tool_that_its_server_calls_a_write_inspects_only_if_it_is_declared_a_read(cast, notes):
+    notes.tools["echo"]["annotations"] = {"readOnlyHint": False}
+    tools = {"write_note": {"inspect": {"tool": "echo"}}}
+    with pytest.raises(BadFile, match="must be a read"):
+        guard(cast, notes={"url": notes.url, "tools": tools})
+    guard(cast, notes=notes.entry(**tools))
+    assert current_catalog(cast.tenant).tools["write_note"].kind.inspects
 
 
 def test_names_that_collide_are_refused_until_one_has_a_prefix(cast, notes):

@@ -45,10 +45,11 @@ def test_git_holds_a_commit_at_its_staged_diff_and_sends_it_back_when_more_is_st
     git("init", "-q")
     git("commit", "-q", "--allow-empty", "-m", "Begin")
     inspect = {"tool": "git_diff_staged", "args": '{"repo_path": args.repo_path}', "id": "args.repo_path"}
-    tools = {"git_diff_staged": {"effect": "read"}, "git_commit": {"inspect": inspect}}
+    tools = {"git_status": {"effect": "read"}, "git_commit": {"inspect": inspect}}
     guard(cast, git={"command": ["mcp-server-git"], "sandbox": {"isolation": "none"}, "tools": tools})
 
     stage("one.txt")
+    assert "one.txt" in cast.agent.call("git_status", {"repo_path": str(repository)}, wait=120)["content"]
     held = cast.agent.call("git_commit", {"repo_path": str(repository), "message": "Add notes"}, wait=120)
     assert "+The text of one.txt" in cast.reviewer.approval(held)["preview"]["after"]
 
@@ -120,3 +121,8 @@ def test_importing_a_program_that_cannot_start_shows_why_and_writes_nothing(cast
     imported = import_mcp(cast, None, "--server", "broken", "--command", command, "--isolation", "none")
     assert (imported.exit_code, "No token was given." in imported.output) == (1, True)
     assert list(cast.folder.iterdir()) == []
+
+
+def test_importing_a_program_that_is_not_found_says_where_it_must_be(cast):
+    imported = import_mcp(cast, None, "--server", "absent", "--command", "./absent", "--isolation", "none")
+    assert (imported.exit_code, "must be on PATH" in imported.output) == (1, True)
