@@ -1,16 +1,17 @@
 """Each framework reads, is held on two calls at once, has one approved and one rejected, and goes on.
 
-An agent "restarts" by keeping only its framework's saved state: client, tools, model and agent are new.
+A paused agent goes on in a new process, which is given only its framework's saved state.
 """
 
 import asyncio
 import json
-import pickle
 from contextlib import asynccontextmanager
+from functools import partial
 
 import pytest
 from secondkey_client import AsyncSecondkey
 
+from tests.support.restarts import in_new_process
 from tests.support.reviewing import held_calls, review, reviewing
 from tests.support.upstream import scripted_upstream
 
@@ -38,17 +39,16 @@ def check_story(shop, outputs):
     assert len(shop.writes) == 1
 
 
+@asynccontextmanager
+async def connected(url, key):
+    async with AsyncSecondkey(url, key) as client:
+        yield client.for_run("ticket/17", on_behalf_of="ada")
+
+
 @pytest.fixture
 def connect(server, cast, shop):
     cast.guard(shop)
-    key = cast.agent.bearer
-
-    @asynccontextmanager
-    async def connected():
-        async with AsyncSecondkey(server, key) as client:
-            yield client.for_run("ticket/17", on_behalf_of="ada")
-
-    return connected
+    return partial(connected, server, cast.agent.bearer)
 
 
 class TestOpenAIAgents:
@@ -82,20 +82,23 @@ class TestOpenAIAgents:
         with reviewing(cast, is_small):
             check_story(shop, self.outputs(asyncio.run(self.until_paused(connect, "block"))))
 
-    def test_pausing_across_a_restart(self, connect, cast, shop):
+    async def resumed(self, connect, saved, timeout=None):
         from agents import Runner, RunState
 
-        async def resumed(saved, timeout):
-            async with connect() as gateway:
-                guarded, agent = await self.start(gateway, "pause", first_step=2)
-                state = await RunState.from_string(agent, saved)
-                return await guarded.release(state, timeout=timeout), await Runner.run(agent, state)
+        async with connect() as gateway:
+            guarded, agent = await self.start(gateway, "pause", first_step=2)
+            state = await RunState.from_string(agent, saved)
+            return await guarded.release(state, timeout=timeout), await Runner.run(agent, state)
 
+    async def to_the_end(self, connect, saved):
+        return self.outputs((await self.resumed(connect, saved))[1])
+
+    def test_pausing_across_a_restart(self, connect, cast, shop):
         saved = asyncio.run(self.until_paused(connect)).to_state().to_string()
-        still_open, early = asyncio.run(resumed(saved, 0))
+        still_open, early = asyncio.run(self.resumed(connect, saved, timeout=0))
         assert (len(still_open), len(early.interruptions), shop.writes) == (2, 2, [])
         assert len(review(cast, is_small)) == 2
-        check_story(shop, self.outputs(asyncio.run(resumed(early.to_state().to_string(), None))[1]))
+        check_story(shop, in_new_process(self.to_the_end, connect, early.to_state().to_string()))
 
     def test_the_sdks_own_approve_is_no_approval(self, connect, cast, shop):
         from agents import Runner, RunState
@@ -146,14 +149,17 @@ class TestLangChain:
         assert [message.status for message in messages] == ["success", "success", "error", "success"]
         return [message.content for message in messages]
 
-    def restored(self, saver):
+    async def to_the_end(self, connect, tables):
         from langgraph.checkpoint.memory import InMemorySaver
+        from secondkey_client.adapters.langchain import aload_tools, aresume
 
-        fresh = InMemorySaver()
-        for name, table in vars(saver).items():
-            if isinstance(table, dict):
-                getattr(fresh, name).update(pickle.loads(pickle.dumps(dict(table))))
-        return fresh
+        saver = InMemorySaver()
+        for name, table in tables.items():
+            getattr(saver, name).update(table)
+        async with connect() as gateway:
+            agent = self.agent(await aload_tools(gateway, holds="pause"), saver, first_step=2)
+            state = await agent.aget_state(self.config)
+            return self.outputs(await agent.ainvoke(await aresume(gateway, state.interrupts), self.config))
 
     def test_blocking(self, gateway, cast, shop):
         from secondkey_client.adapters.langchain import load_tools
@@ -164,7 +170,7 @@ class TestLangChain:
     def test_pausing_across_a_restart(self, connect, gateway, cast, shop):
         from langgraph.checkpoint.memory import InMemorySaver
         from langgraph.types import Command
-        from secondkey_client.adapters.langchain import aload_tools, aresume, load_tools
+        from secondkey_client.adapters.langchain import load_tools
 
         saver = InMemorySaver()
         agent = self.agent(load_tools(gateway, holds="pause"), saver)
@@ -172,16 +178,8 @@ class TestLangChain:
         forced = agent.invoke(Command(resume={each.id: "approve" for each in interrupts}), self.config)
         assert (len(forced["__interrupt__"]), len(held_calls(cast)), shop.writes) == (2, 2, [])
         review(cast, is_small)
-
-        async def resumed():
-            async with connect() as again:
-                agent = self.agent(
-                    await aload_tools(again, holds="pause"), self.restored(saver), first_step=2
-                )
-                state = await agent.aget_state(self.config)
-                return await agent.ainvoke(await aresume(again, state.interrupts), self.config)
-
-        check_story(shop, self.outputs(asyncio.run(resumed())))
+        tables = {name: dict(table) for name, table in vars(saver).items() if isinstance(table, dict)}
+        check_story(shop, in_new_process(self.to_the_end, connect, tables))
 
     def test_arguments_may_have_langchains_own_names(self, gateway):
         from secondkey_client.adapters.langchain import load_tools
@@ -229,23 +227,26 @@ class TestPydanticAI:
         with reviewing(cast, is_small):
             check_story(shop, self.outputs(asyncio.run(self.until_paused(connect, "block"))))
 
-    def test_pausing_across_a_restart(self, connect, cast, shop):
+    async def to_the_end(self, connect, messages, requests, timeout=None):
         from pydantic import TypeAdapter
         from pydantic_ai import DeferredToolRequests, ModelMessagesTypeAdapter
 
-        async def resumed(timeout):
-            async with connect() as gateway:
-                guarded, agent = self.start(gateway, "pause")
-                results = await guarded.results(requests_json.validate_json(requests), timeout=timeout)
-                history = ModelMessagesTypeAdapter.validate_json(messages)
-                return await agent.run(message_history=history, deferred_tool_results=results)
+        async with connect() as gateway:
+            guarded, agent = self.start(gateway, "pause")
+            deferred = TypeAdapter(DeferredToolRequests).validate_json(requests)
+            results = await guarded.results(deferred, timeout=timeout)
+            history = ModelMessagesTypeAdapter.validate_json(messages)
+            return self.outputs(await agent.run(message_history=history, deferred_tool_results=results))
 
-        paused, requests_json = asyncio.run(self.until_paused(connect)), TypeAdapter(DeferredToolRequests)
-        messages, requests = paused.all_messages_json(), requests_json.dump_json(paused.output)
+    def test_pausing_across_a_restart(self, connect, cast, shop):
+        from pydantic_core import to_json
+
+        paused = asyncio.run(self.until_paused(connect))
+        saved = paused.all_messages_json(), to_json(paused.output)
         with pytest.raises(TimeoutError, match="pending_approval"):
-            asyncio.run(resumed(0))
+            asyncio.run(self.to_the_end(connect, *saved, timeout=0))
         assert len(review(cast, is_small)) == 2
-        check_story(shop, self.outputs(asyncio.run(resumed(None))))
+        check_story(shop, in_new_process(self.to_the_end, connect, *saved))
 
 
 def test_each_framework_is_given_images_in_its_own_form(connect, cast, shop):
@@ -274,6 +275,6 @@ def test_each_framework_is_given_images_in_its_own_form(connect, cast, shop):
             )
 
     with scripted_upstream() as upstream:
-        upstream.routes["GET /photo"] = (200, b"GIF89a", {"Content-Type": "image/gif"})
+        upstream.routes["GET /photo"] = (200, b"GIF89a\x00\xff\x00", {"Content-Type": "image/gif"})
         cast.guard(shop, tools={"photo": {"effect": "read", "http": {"url": f"{upstream.url}/photo"}}})
-        assert asyncio.run(images()) == ("R0lGODlh",) * 3
+        assert asyncio.run(images()) == ("R0lGODlhAP8A",) * 3

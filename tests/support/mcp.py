@@ -1,5 +1,6 @@
 """MCP on both sides of the gateway: clients of it, and a scripted server behind it."""
 
+import asyncio
 import json
 import secrets
 import threading
@@ -38,6 +39,12 @@ async def official_client(agent, revision=MODERN, **named):
         async with Client(transport, mode="auto" if revision == MODERN else "legacy") as client:
             assert client.protocol_version == revision
             yield client
+
+
+async def call_together(agent, revision, calls, named):
+    """The official client's results for these (tool, arguments), all sent at once."""
+    async with official_client(agent, revision, **named) as client:
+        return await asyncio.gather(*(client.call_tool(*call) for call in calls))
 
 
 def message(method, *, tasks=False, **params):

@@ -1,6 +1,7 @@
 import asyncio
 import json
 import socket
+from types import SimpleNamespace
 from urllib.parse import urlsplit
 
 import pytest
@@ -8,7 +9,18 @@ import pytest
 from dispatch import waiting
 from dispatch.models import Call, Run
 from tests.support.clients import http
-from tests.support.mcp import LEGACY, MODERN, TASKS, RawClient, as_call, facts, message, official_client
+from tests.support.mcp import (
+    LEGACY,
+    MODERN,
+    TASKS,
+    RawClient,
+    as_call,
+    call_together,
+    facts,
+    message,
+    official_client,
+)
+from tests.support.restarts import in_new_process
 from tests.support.waiting import at_once, eventually
 
 REFUND = {"order": "ORDER-1", "cents": 500}
@@ -38,13 +50,6 @@ def test_the_official_client_reads_holds_restarts_and_resumes_with_one_effect(ca
                 *(client.call_tool("refund_order", each) for each in (REFUND, OTHER_REFUND))
             )
 
-    async def second_life():
-        async with official_client(agent, revision, run="ticket", wait="60") as client:
-            return await asyncio.gather(
-                client.call_tool("refund_order", REFUND),
-                client.call_tool("secondkey_wait", {"handle": facts(unwanted)["id"]}),
-            )
-
     wanted, unwanted = asyncio.run(first_life())
     for held in (wanted, unwanted):
         assert (held.is_error, facts(held)["code"]) == (True, "approval_required")
@@ -55,7 +60,9 @@ def test_the_official_client_reads_holds_restarts_and_resumes_with_one_effect(ca
 
     cast.reviewer.approve(as_call(cast, wanted))
     cast.reviewer.reject(as_call(cast, unwanted), reason="Offer a voucher.")
-    done, refused = asyncio.run(second_life())
+    again = [("refund_order", REFUND), ("secondkey_wait", {"handle": facts(unwanted)["id"]})]
+    kept = SimpleNamespace(url=agent.url, bearer=agent.bearer)
+    done, refused = in_new_process(call_together, kept, revision, again, {"run": "ticket", "wait": "60"})
     assert (done.is_error, facts(done)["id"]) == (False, facts(wanted)["id"])
     assert (refused.is_error, facts(refused)["status"]) == (True, "rejected")
     assert "Offer a voucher." in refused.content[0].text
