@@ -3,7 +3,7 @@
 from dispatch.kinds.base import Confinement, Inspection, Invocation, Kind, Outcome, Session
 
 NOT_ENFORCED = Confinement(
-    "external", openings=("Runs in the agent's own process: not enforced by the gateway",)
+    "external", openings=("runs in the agent's own process: not enforced by the gateway",)
 )
 
 

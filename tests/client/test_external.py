@@ -1,5 +1,6 @@
 import asyncio
 
+import httpx2
 import pytest
 from secondkey_client import AsyncSecondkey, NotExecuted, Secondkey, ToolError, current_claim
 
@@ -59,6 +60,38 @@ def test_of_several_processes_that_wait_on_a_call_one_runs_it(connect, cast):
     cast.reviewer.approve(held.raw)
     assert [call.data for call in at_once(4, lambda n: clients[n].wait(held.id))] == [{"paid": 500}] * 4
     assert sum(map(len, ledgers)) == 1
+
+
+class LosingOnce(httpx2.HTTPTransport):
+    """Delivers every request, and loses the first answer from one route."""
+
+    def __init__(self, route):
+        super().__init__(verify=False)
+        self.route, self.has_lost = route, False
+
+    def handle_request(self, request):
+        response = super().handle_request(request)
+        if self.has_lost or not request.url.path.endswith(self.route):
+            return response
+        self.has_lost = True
+        response.read()
+        raise httpx2.ReadError("lost")
+
+
+def test_a_claim_whose_answer_is_lost_runs_nowhere_and_goes_to_a_person(connect, cast):
+    cast.apply({"version": 1, "tools": {"pay": {**PAY, "timeout": 1}}, "rules": RULES})
+    pay, paid = guard(connect(http=httpx2.Client(transport=LosingOnce("/claim"))))
+    with pytest.raises(NotExecuted) as refusal:
+        pay(1)
+    assert (refusal.value.call.status, paid) == ("unknown", [])
+    assert Call.objects.get(tenant=cast.tenant).attempts == 1
+
+
+def test_a_report_whose_answer_is_lost_is_sent_again_and_the_function_runs_once(connect, cast):
+    transport = LosingOnce("/result")
+    pay, paid = guard(connect(http=httpx2.Client(transport=transport)))
+    assert (pay(1), paid, transport.has_lost) == ({"paid": 1}, [("ada", 1)], True)
+    assert Call.objects.get(tenant=cast.tenant).status == "succeeded"
 
 
 @pytest.mark.parametrize("partial", [False, True])
