@@ -14,7 +14,7 @@ from dispatch.config.problems import BadFile, Problem, spelled, suggestion
 from dispatch.config.reading import Document
 from dispatch.config.shape import fit
 from dispatch.config.tool_checks import check_tools
-from dispatch.importers.openapi_inspections import inspection_for, paired_read
+from dispatch.importers.openapi_inspections import inspection_for, outline, paired_read
 from dispatch.importers.openapi_requests import Operation, RequestBuilder
 from dispatch.importers.openapi_schemas import Json, Unconvertible, resolved
 from dispatch.kinds.http.templates import Url
@@ -57,7 +57,7 @@ class Description:
                 self._add_path(route, resolved(spec, entry))
             except Unconvertible as reason:
                 self.unreadable.append(f"{route}: {reason}")
-        self.reads = {each.path: each for each in self.operations.values() if each.method == "GET"}
+        self.reads = {outline(each.path): each for each in self.operations.values() if each.method == "GET"}
 
     def _add_path(self, route: str, shared: Any) -> None:
         for method, entry in shared.items() if isinstance(shared, dict) and route.startswith("/") else ():
@@ -75,7 +75,7 @@ class Description:
             if not found:
                 raise Refusal(f"No operation matches {pattern}{suggestion(pattern, self.operations) or '.'}")
             names |= found
-        tags = {name: list(map(str, each.entry.get("tags") or ())) for name, each in self.operations.items()}
+        tags = {name: each.tags for name, each in self.operations.items()}
         for tag in choices.tags:
             found = {name for name in tags if tag in tags[name]}
             if not found:
@@ -156,11 +156,11 @@ def _base_url(operation: Operation, choices: Choices) -> str:
     url = str(server.get("url", ""))
     for name, variable in server.get("variables", {}).items():
         url = url.replace(f"{{{name}}}", str(variable["default"]))
-    if choices.base_url:
-        # A bare origin keeps the path that the description gives, such as /v1.
-        is_bare = choices.base_url.count("/") == 2
-        url = choices.base_url + ("/" + urlsplit(url).path.lstrip("./") if is_bare else "")
     try:
+        if choices.base_url:
+            # A bare origin keeps the path that the description gives, such as /v1.
+            is_bare = choices.base_url.count("/") == 2
+            url = choices.base_url + ("/" + urlsplit(url).path.lstrip("./") if is_bare else "")
         Url(url)
     except ValueError as fault:
         raise Unconvertible(f"its server's address is not usable ({fault}); give --base-url") from None

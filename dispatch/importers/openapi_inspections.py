@@ -1,6 +1,8 @@
 """Pairing a write with the GET that describes what it changes."""
 
 import json
+import re
+from dataclasses import replace
 from typing import Any
 
 from dispatch.importers.openapi_requests import Operation, RequestBuilder, is_json, reading
@@ -9,18 +11,25 @@ from dispatch.importers.openapi_schemas import Json, Unconvertible, resolved
 LIST_FIELDS = {"data", "items", "results", "value"}
 
 
+def outline(path: str) -> str:
+    """/orders/{id} and /orders/{order} are one path."""
+    return re.sub(r"\{[^{}]*\}", "{}", path)
+
+
 def paired_read(write: Operation, reads: dict[str, Operation]) -> Operation | None:
     """The GET on the write's path or, for an action such as /orders/{id}/refund, on the item above it."""
     candidates = [write.path]
     if not write.path.rstrip("/").endswith("}") and "}" in write.path:
         candidates.append(write.path[: write.path.rindex("}") + 1])
-    for read in filter(None, map(reads.get, candidates)):
+    for path in candidates:
+        if not (read := reads.get(outline(path))):
+            continue
         needs_more = any(each.get("required") and each["in"] != "path" for each in read.parameters)
         schema = _answer_schema(read)
         # Adding to a collection would be sent back whenever anyone else added to it.
         is_addition = write.method == "POST" and _is_collection(read, schema)
         if schema is not None and not needs_more and not is_addition:
-            return read
+            return replace(read, path=path)
     return None
 
 

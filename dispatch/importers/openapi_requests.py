@@ -6,12 +6,20 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote
 
-from dispatch.importers.openapi_schemas import Json, Schemas, Unconvertible, plain_fields, resolved
+from dispatch.importers.openapi_schemas import (
+    ANNOTATIONS,
+    Json,
+    Schemas,
+    Unconvertible,
+    plain_fields,
+    resolved,
+)
 
 FORM = "application/x-www-form-urlencoded"
 # OpenAPI says to ignore the first three, and the gateway sets the others.
 NOT_ARGUMENTS = ("accept", "content-type", "authorization", "idempotency-key", "traceparent")
 SEPARATORS = {"form": ",", "spaceDelimited": " ", "pipeDelimited": "|"}
+COMBINERS = ("anyOf", "oneOf", "allOf")
 # Words that CEL does not take after a dot.
 RESERVED = re.compile(
     "true|false|null|in|as|break|const|continue|else|for|function|if|import|let|loop|package|namespace"
@@ -36,6 +44,11 @@ class Operation:
         listed = [*self.shared.get("parameters", ()), *self.entry.get("parameters", ())]
         found = [resolved(self.spec, each) for each in listed]
         return list({(each["in"], each["name"]): each for each in found}.values())
+
+    @property
+    def tags(self) -> list[str]:
+        listed = self.entry.get("tags") or []
+        return list(map(str, listed if isinstance(listed, list) else [listed]))
 
     def inherited(self, key: str) -> Any:
         return next((each[key] for each in (self.entry, self.shared, self.spec) if key in each), None)
@@ -123,6 +136,8 @@ class RequestBuilder:
             raise Unconvertible("parameters in cookies or with their own media type are not supported")
         schema = self._schemas.convert(parameter.get("schema", {"type": "string"}))
         style = parameter.get("style", "form" if place == "query" else "simple")
+        if _shape(schema) != "value":
+            schema = _without_null(schema)
         shape = _shape(schema)
         is_simple = shape == "value" and style in ("form", "simple")
         is_list = shape == "array" and style in SEPARATORS and _shape(schema.get("items")) == "value"
@@ -185,8 +200,26 @@ class RequestBuilder:
 
 
 def _shape(schema: Any) -> str:
-    declared = schema.get("type", ()) if isinstance(schema, dict) else ()
-    return next((name for name in ("array", "object") if name in declared), "value")
+    """`union` is a choice in which some are lists or objects."""
+    if not isinstance(schema, dict):
+        return "value"
+    declared = next((name for name in ("array", "object") if name in schema.get("type", ())), None)
+    parts = (part for key in COMBINERS for part in schema.get(key, ()))
+    return declared or ("union" if any(_shape(part) != "value" for part in parts) else "value")
+
+
+def _without_null(schema: Json) -> Json:
+    """An optional list is often written as a list or null, and a URL has no null."""
+    rest = {key: value for key, value in schema.items() if (key, value) != ("default", None)}
+    if isinstance(rest.get("type"), list):
+        types = [name for name in rest["type"] if name != "null"]
+        return rest | {"type": types[0] if len(types) == 1 else types}
+    for key in COMBINERS:
+        parts = [part for part in rest.get(key, ()) if part != {"type": "null"}]
+        if len(parts) == 1 and rest.keys() <= {key, *ANNOTATIONS}:
+            del rest[key]
+            return _without_null(parts[0] | rest)
+    return rest
 
 
 def _placeholder(name: str) -> str:

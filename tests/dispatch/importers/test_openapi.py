@@ -76,6 +76,38 @@ def test_parameters_go_where_the_description_says(imported, sent):
     assert request.headers["X-Shop"] == "s"
 
 
+@pytest.mark.parametrize(("explode", "query"), [(True, "id=a&id=b"), (False, "id=a%2Cb")])
+@pytest.mark.parametrize(
+    "schema",
+    [
+        {"anyOf": [{"type": "array", "items": TEXT}, {"type": "null"}], "title": "Id", "default": None},
+        {"allOf": [{"type": "array", "items": TEXT}]},
+        {"type": ["array", "null"], "items": TEXT},
+    ],
+)
+def test_an_optional_list_is_a_list_however_it_is_written(imported, sent, schema, explode, query):
+    mixed = {"name": "either", "in": "query", "schema": {"oneOf": [TEXT, {"type": "object"}]}}
+    parameters = [{"name": "id", "in": "query", "explode": explode, "schema": schema}, mixed]
+    tools, said = imported({"/a": {"get": {"parameters": parameters}}}, version="3.1.0")
+    assert sent(tools["get_a"], id=["a", "b"]).target == f"/v1/a?{query}"
+    assert tools["get_a"].input.errors({"id": None})
+    assert "left out the optional parameter either" in said
+
+
+def test_paths_are_paired_whatever_they_call_their_parameters(imported, upstream):
+    close = {"operationId": "close", "parameters": [{**ID, "name": "order"}]}
+    tools, _ = imported(
+        {"/orders/{id}": {"get": {"parameters": [ID]}}, "/orders/{order}/close": {"post": close}}
+    )
+    assert tools["close"].config.http.inspect.url == f"{upstream.url}/v1/orders/{{order}}"
+
+
+def test_malformed_tags_and_servers_stop_no_other_operation(imported, upstream):
+    paths = {"/a": {"get": {"tags": 5}}, "/b": {"get": {"servers": [{"url": "http://[x"}]}}}
+    tools, said = imported(paths, "--base-url", upstream.url)
+    assert (list(tools), "GET /b: its server's address is not usable" in said) == (["get_a"], True)
+
+
 def test_a_plain_body_becomes_arguments_and_any_other_stays_whole(imported, sent):
     pet = {"type": "object", "properties": {"id": TEXT, "a.b": TEXT}, "required": ["id"]}
     tools, _ = imported(
