@@ -4,6 +4,7 @@ import base64
 import dataclasses
 import enum
 import json
+import logging
 import random
 import time
 from collections.abc import Callable, Generator
@@ -20,6 +21,8 @@ from secondkey_client.errors import Refused, Unavailable
 from secondkey_client.objects import Json
 
 T = TypeVar("T")
+
+logger = logging.getLogger("secondkey_client")
 
 # Each held call keeps a connection waiting, so a cap on them would stall every other call.
 LIMITS = httpx2.Limits(max_connections=None, max_keepalive_connections=20)
@@ -127,8 +130,11 @@ class Endpoint:
                     f"HTTP {response.status_code}: {_detail(response)}",
                     max(pause, _retry_after(response)),
                 )
+            complaint = f"Secondkey at {self.url} is not answering ({trouble})"
             if pause >= until.left:
-                raise Unavailable(f"Secondkey at {self.url} is not answering ({trouble})", idempotency_key)
+                raise Unavailable(complaint, idempotency_key)
+            if backoff == _FIRST_PAUSE:
+                logger.warning("%s. Trying again.", complaint)
             yield Sleep(pause)
             backoff = min(backoff * 2, _LONGEST_PAUSE)
 

@@ -41,7 +41,7 @@ def connect(url: str, on_behalf_of: str | None, toolset: str | None, wait: float
     key = os.environ.get("SECONDKEY_KEY", "").strip()
     if not key:
         raise Refusal("Set SECONDKEY_KEY to an agent's key. `secondkey agent add NAME` makes one.")
-    if not re.match(r"https?://[^/\s]", url):
+    if not _is_address(url):
         raise Refusal(f"The address must look like https://secondkey.example, not {url!r}.")
     given = {
         "Authorization": f"Bearer {key}",
@@ -55,6 +55,14 @@ def connect(url: str, on_behalf_of: str | None, toolset: str | None, wait: float
             raise Refusal(f"The value for {name} holds a character that a header cannot.")
     headers = {name.encode(): value.strip().encode() for name, value in given.items() if value}
     asyncio.run(Bridge(f"{url.rstrip('/').removesuffix('/mcp')}/mcp", headers).serve())
+
+
+def _is_address(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False
 
 
 class Bridge:

@@ -77,7 +77,7 @@ def test_a_call_and_a_run_can_be_cancelled(gateway):
 @pytest.mark.parametrize(
     "send", [lambda c: c.call("send", {"n": 1}), lambda c: c.answer(chat_response(("send", "{}"), id=""))]
 )
-def test_a_write_whose_answers_are_lost_happens_once(send, gateway, server, cast, shop):
+def test_a_write_whose_answers_are_lost_happens_once(send, gateway, server, cast, shop, caplog):
     faults = (
         httpx2.ReadError("lost"),
         httpx2.Response(502),
@@ -85,6 +85,7 @@ def test_a_write_whose_answers_are_lost_happens_once(send, gateway, server, cast
     )
     assert "/echo/send" in repr(send(unreliable(server, cast, *faults)))
     assert len(shop.writes) == 1
+    assert caplog.text.count("is not answering") == 1
 
 
 def test_giving_up_hands_over_the_key_that_makes_a_later_try_safe(gateway, server, cast, shop):

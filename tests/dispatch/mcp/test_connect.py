@@ -3,9 +3,11 @@ import json
 import subprocess
 
 import pytest
+from click.testing import CliRunner
 from mcp import Client, StdioServerParameters
 
 from dispatch.models import Call
+from secondkey.cli import main
 from tests.support.mcp import LEGACY, MODERN, as_call, facts, message
 from tests.support.needs import ROOT
 from tests.support.ports import free_port
@@ -64,3 +66,9 @@ def test_a_refusal_or_an_absent_gateway_answers_the_request_that_met_it(server, 
 def test_it_says_when_it_has_no_key():
     done = bridged("")
     assert (done.returncode, done.stdout, "SECONDKEY_KEY" in done.stderr) == (1, "", True)
+
+
+@pytest.mark.parametrize("url", ["127.0.0.1:8000", "http://[::1", "http://127.0.0.1:99999", "http://"])
+def test_it_says_when_the_address_is_not_one(url):
+    done = CliRunner().invoke(main, ["connect", "--url", url], env={"SECONDKEY_KEY": "key"})
+    assert (done.exit_code, "The address must look like" in done.stderr) == (1, True)
