@@ -19,7 +19,8 @@ NEXT_STEPS = """Wrote {path}. Next:
 
   export SECONDKEY_KEY=$(secondkey agent add my-agent{tenant})
   secondkey serve --config {quoted}{tenant} &
-  curl http://127.0.0.1:8000/api/v1/calls -H "Authorization: Bearer $SECONDKEY_KEY" \\
+  curl --retry 5 --retry-connrefused http://127.0.0.1:8000/api/v1/calls \\
+    -H "Authorization: Bearer $SECONDKEY_KEY" \\
     -H "Content-Type: application/json" -d '{{"tool": "get_ticket", "arguments": {{"number": 1}}}}'"""
 
 
