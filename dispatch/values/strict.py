@@ -8,6 +8,7 @@ comes after the effect, they are spelled out instead.
 import json
 import math
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
 from typing import Any
@@ -81,8 +82,10 @@ def read_arguments(raw: Any) -> dict[str, Any]:
         _check_size(raw)
         raw = parse(raw) if raw.strip() else None
     else:
+        # The size comes first, as it is far quicker to find. What cannot be written is left for `check`.
+        with suppress(TypeError, RecursionError):
+            _check_size(_FOR_SIZING.encode(raw))
         check(raw)
-        _check_size(compact(raw))
     if raw is None:
         return {}
     if not isinstance(raw, dict):
@@ -233,3 +236,4 @@ _STRICT = json.JSONDecoder(
     parse_constant=lambda name: Refused(_NOT_FINITE, name),
 )
 _LENIENT = json.JSONDecoder(parse_int=_integer, parse_float=_printed_fraction, strict=False)
+_FOR_SIZING = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=lambda _: None)

@@ -176,3 +176,8 @@ def test_any_input_is_either_refused_or_strict(text):
 def test_anything_sanitized_is_strict(value):
     clean = sanitize(value)
     assert parse(canonical(clean)) == clean
+
+
+def test_oversized_arguments_are_refused_for_their_size_before_they_are_walked():
+    with pytest.raises(StrictError, match="SECONDKEY_MAX_ARGUMENT_BYTES"):
+        read_arguments(parse_envelope('{"first": NaN, "rest": "' + "x" * 1024**2 + '"}'))
