@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator
 from functools import cached_property
 
+from audit.events import Kind
 from audit.trace import events_of
 from dispatch.catalog import Catalog, Tool, catalog_by_id
 from dispatch.config.tools import ToolConfig
@@ -16,6 +17,7 @@ LONGEST_READ = 4000
 LONGEST_SHOWN = 140
 UNCONFINED = "No isolation"
 UNENFORCED = "Not enforced by the gateway"
+CONTRADICTED = "Its tool says it happened"
 
 
 def least_isolation(tool: ToolConfig, catalog: Catalog) -> str | None:
@@ -73,15 +75,26 @@ class Glance:
         """Why it stands as it does, when its status does not say."""
         if self.call.status == Status.PENDING_APPROVAL:
             return ", ".join(self.holds)
-        return "" if self.call.error_code == self.call.status else self.call.error_code
+        return "" if self.call.error_code in (self.call.status, "outcome_unknown") else self.call.error_code
 
     @property
     def seconds(self) -> float | None:
         return None if self.call.is_open else (self.call.changed_at - self.call.created_at).total_seconds()
 
     @cached_property
-    def caveat(self) -> str:
+    def caveats(self) -> list[str]:
         """What must be said wherever this call is shown."""
+        return [each for each in (self._unguarded(), self._contradicted()) if each]
+
+    def _contradicted(self) -> str:
+        """A write that stands as failed invites a repeat, so its late success is said everywhere."""
+        call = self.call
+        if not (call.is_write and call.status == Status.FAILED):
+            return ""
+        kinds = (event["kind"] for event in events_of(call.tenant_id, call.id))
+        return CONTRADICTED if Kind.CALL_CONTRADICTED in kinds else ""
+
+    def _unguarded(self) -> str:
         if self.tool is None:
             return ""
         config = self.tool.config

@@ -39,6 +39,8 @@ def call_recorded(call: Call, kind: Kind, payload: dict[str, Any]) -> None:
         tell(call, "escalated", group=payload["group"])
     elif kind == Kind.CALL_APPROVED:
         tell(call, "decided", outcome="approved")
+    elif kind == Kind.CALL_CONTRADICTED:
+        tell(call, "contradicted", reported=payload["reported"])
     elif kind in (Kind.CALL_FINISHED, Kind.CALL_SETTLED):
         if call.round and call.status in (Status.REJECTED, Status.EXPIRED):
             tell(call, "decided", outcome=str(call.status))
@@ -66,6 +68,8 @@ def tell(call: Call, event: str, **more: str) -> None:
 
 
 def _listens(destination: Channel | Webhook, call: Call, event: str) -> bool:
+    if event == "contradicted":  # it corrects what these were told
+        return any(_listens(destination, call, earlier) for earlier in ("unknown", "finished"))
     if event not in destination.events or not matches(call.tool, destination.tools):
         return False
     if event != "finished" or call.round:

@@ -37,6 +37,7 @@ HEADLINES = {
     "reminder": "Still waiting for approval",
     "escalated": "Escalated, and still waiting",
     "unknown": "Outcome unknown, please check",
+    "contradicted": "A late result disagrees, please check",
 }
 CAUSES = {"changed": "It changed while it waited.", "edited": "A reviewer edited it."}
 
@@ -74,6 +75,8 @@ def _facts(event: str, data: dict[str, Any]) -> dict[str, object]:
         "Agent": defuse(data["agent"]),
         "For": data["principal"] and f"“{defuse(data['principal'])}”",
         "Error": event in ("finished", "unknown") and data["error"] and defuse(data["error"]["code"]),
+        "Settled as": event == "contradicted"
+        and f"{data['status']}, but the tool says that it {data['reported']}",
     }
     approval = data["approval"]
     if approval is None:

@@ -5,7 +5,9 @@ from types import SimpleNamespace
 import pytest
 from aiosmtpd.controller import Controller
 from django.conf import settings
+from django.test import Client
 
+from tests.support.pausing import lose_worker
 from tests.support.ports import free_port
 
 FINANCE = {"name": "large", "when": "args.cents > 1000", "tools": ["refund_order"], "then": "hold"}
@@ -112,3 +114,33 @@ def test_an_email_holds_no_markup_or_link_of_the_agents(cast, shop, listener, ma
     text = message.get_body().get_content()
     assert f"{settings.PUBLIC_URL}/approvals/{call['id']}" in text
     assert [each for each in ("<a", "lure.example", "https:", "@here") if each in text] == []
+
+
+def test_a_late_result_that_contradicts_a_person_is_told_and_shown(cast, shop, listener):
+    webhooks = listener.webhook("ledger") | listener.webhook("only_held", events=["held"])
+    pay = {"effect": "write", "high_impact": True, "external": True}
+    cast.guard(
+        shop, tools={"pay": pay}, notifications={"channels": listener.channel("chat"), "webhooks": webhooks}
+    )
+    call = cast.approved(cast.agent.call("pay"))
+    claim = cast.agent.post(f"/calls/{call['id']}/claim").json()["claim"]
+    lose_worker(call)
+    cast.agent.outcome(call)
+    cast.reviewer.post(f"/approvals/{call['id']}/settle", {"happened": False})
+
+    cast.agent.post(f"/calls/{call['id']}/result", {"claim": claim, "data": "paid"})
+
+    told = listener.messages("chat")[-1]
+    assert told["title"] == "A late result disagrees, please check: pay"
+    assert "Settled as: failed, but the tool says that it succeeded" in told["message"]
+    sent = listener.verified("ledger")[-1]
+    assert (sent["type"], sent["data"]["reported"]) == ("call.contradicted", "succeeded")
+    assert [each["type"] for each in listener.verified("only_held")] == ["call.held"]
+    client = Client(headers={"host": "127.0.0.1"})
+    client.force_login(cast.reviewer.user)
+    for path, words in (
+        (f"/calls/{call['id']}", "its tool said that it succeeded"),
+        ("/", "Its tool says it happened"),
+        (f"/approvals/{cast.agent.call('pay')['id']}", "Its tool says it happened"),
+    ):
+        assert words in client.get(path).text
