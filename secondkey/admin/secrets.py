@@ -9,17 +9,15 @@ from accounts import actions
 from accounts.models import Secret
 from accounts.signin.views import user_of
 from dispatch.catalog import current_catalog
-from dispatch.config.shape import sections
+from dispatch.config.shape import secrets_named
 from secondkey.admin.common import bound, done, errors_on, show
 from secondkey.admin.forms import SecretForm
 
 
 def _uses(tenant: str) -> dict[str, list[str]]:
     uses = defaultdict(list)
-    for place, section in sections(current_catalog(tenant).config):
-        for key in ("secret", "client_cert"):
-            if isinstance(name := getattr(section, key, None), str):
-                uses[name].append(".".join(map(str, place)))
+    for place, name in secrets_named(current_catalog(tenant).config):
+        uses[name].append(".".join(map(str, place[:-1])))
     return uses
 
 

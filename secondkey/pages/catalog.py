@@ -16,6 +16,7 @@ from audit.errors import NotFound
 from audit.viewers import role_required
 from dispatch.catalog import Catalog, Tool, catalog_by_id, current_catalog
 from dispatch.config.differences import changes_between, entries_of
+from dispatch.config.shape import secrets_named
 from dispatch.kinds import kinds_named
 from dispatch.kinds.mcp.quarantine import quarantines
 from dispatch.models import CatalogVersion
@@ -43,6 +44,18 @@ def _kind(tool: Tool, catalog: Catalog) -> str:
     [kind] = kinds_named(tool.config)
     isolation = least_isolation(tool.config, catalog)
     return f"{kind}, isolation {isolation}" if isolation else kind
+
+
+def _redacted(entry: Any, catalog: Catalog) -> Any:
+    """Whatever looks like a secret is masked. A stored secret's name is not one, and a change to it matters."""
+    names = {name for _, name in secrets_named(catalog.config)}
+
+    def with_names(written: Any, masked: Any) -> Any:
+        if isinstance(written, dict) and isinstance(masked, dict):
+            return {key: with_names(written.get(key), value) for key, value in masked.items()}
+        return written if isinstance(written, str) and written in names else masked
+
+    return with_names(entry, Redactor().value(entry))
 
 
 @readers
@@ -75,7 +88,7 @@ def tool(request: HttpRequest, name: str) -> HttpResponse:
         kind=_kind(found, catalog),
         quarantine=quarantines(tenant_of(request), catalog).get(name),
         rules=found.rules,
-        settings=Redactor().value(settings),
+        settings=_redacted(settings, catalog),
         sources={file: Redactor().text(text) for file, text in catalog.bundle.sources.get(name, {}).items()},
     )
 
@@ -119,9 +132,9 @@ def versions(request: HttpRequest, number: int | None = None) -> HttpResponse:
 
 
 def _changes(old: Catalog, new: Catalog) -> list[tuple[Any, Any]]:
-    sides, redactor = (entries_of(old), entries_of(new)), Redactor()
+    sides = [(entries_of(catalog), catalog) for catalog in (old, new)]
     return [
-        (change, diff(*(redactor.value(side.get((change.what, change.name))) for side in sides)))
+        (change, diff(*(_redacted(side.get((change.what, change.name)), catalog) for side, catalog in sides)))
         for change in changes_between(old, new)
     ]
 

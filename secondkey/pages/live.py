@@ -1,6 +1,6 @@
 from django.conf import settings
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import render
+from django.shortcuts import redirect, render
 from django.views.decorators.http import require_safe
 
 from accounts.models import Role
@@ -31,3 +31,12 @@ def live_page(request: HttpRequest) -> HttpResponse:
         "public_url": settings.PUBLIC_URL,
     }
     return render(request, "live/live.html", context)
+
+
+@role_required(*Role.values)
+@require_safe
+def waiting(request: HttpRequest) -> HttpResponse:
+    """The figures are drawn once for every role, so their link is resolved here."""
+    return redirect(
+        "/approvals/" if user_of(request).has_role(Role.REVIEWER, Role.ADMIN) else "/?outcome=held"
+    )

@@ -1,27 +1,16 @@
 """Trying a call against policy. Nothing is inspected, run, reserved or recorded."""
 
-from dataclasses import dataclass
 from typing import Any
 
 from django import forms
 from django.http import QueryDict
 
 from accounts.models import Agent
-from dispatch import policy
-from dispatch.catalog import Tool, current_catalog
-from dispatch.facts import facts_now, variables_of
+from dispatch.catalog import current_catalog
+from dispatch.facts import facts_now
 from dispatch.models import Call, Run
-from dispatch.policy import Decision
 from dispatch.values import strict
-from dispatch.values.repair import repair
-
-
-@dataclass(frozen=True)
-class Verdict:
-    outcome: str  # allow, hold, deny or invalid
-    reason: str = ""
-    decision: Decision | None = None
-    provisional: bool = False  # something reads the resource, which was not given
+from secondkey.tuning.verdicts import Verdict, judge
 
 
 class ObjectField(forms.CharField):
@@ -55,9 +44,9 @@ class TrialForm(forms.Form):
 
     def __init__(self, data: QueryDict | None, *, tenant: str, initial: dict[str, Any]) -> None:
         super().__init__(data, initial=initial)
-        self.tools = current_catalog(tenant).tools
+        self.catalog = current_catalog(tenant)
         self.agents = {agent.name: agent for agent in Agent.objects.filter(tenant_id=tenant)}
-        for field, names in (("agent", self.agents), ("tool", self.tools)):
+        for field, names in (("agent", self.agents), ("tool", self.catalog.tools)):
             self.fields[field] = forms.ChoiceField(choices=[(name, name) for name in sorted(names)])
 
     def clean_principal(self) -> dict[str, Any] | None:
@@ -69,30 +58,14 @@ class TrialForm(forms.Form):
 
     def verdict(self) -> Verdict:
         given = self.cleaned_data
-        agent, tool, principal = self.agents[given["agent"]], self.tools[given["tool"]], given["principal"]
+        agent, principal, resource = self.agents[given["agent"]], given["principal"], given["resource"]
         if principal and not agent.may_act_for(principal["id"]):
-            return Verdict("deny", "This agent may not act for that principal.")
-        arguments = given["arguments"] or {}
-        if tool.config.repair:
-            arguments, _ = repair(arguments, tool.input)
-        if errors := tool.input.errors(arguments):
-            return Verdict("invalid", "; ".join(errors))
+            return Verdict("deny", message="This agent may not act for that principal.")
+        run = Run(name="trial", calls=1, labels=given["labels"].replace(",", " ").split())
         call = Call(
-            arguments=strict.canonical(arguments),
+            arguments=strict.canonical(given["arguments"] or {}),
             principal=principal,
-            facts=facts_now(
-                agent, Run(name="trial", calls=1, labels=given["labels"].replace(",", " ").split())
-            ),
-            inspection=None if given["resource"] is None else {"resource": given["resource"], "version": ""},
+            facts=facts_now(agent, run),
+            inspection=None if resource is None else {"resource": resource, "version": ""},
         )
-        return _judge(tool, call)
-
-
-def _judge(tool: Tool, call: Call) -> Verdict:
-    inspected = bool(call.inspection) or not tool.kind.inspects
-    decision = policy.decide(tool, variables_of(call, tool), inspected=inspected)
-    if decision.denial:
-        return Verdict("deny", decision.denial.message, decision)
-    undecided = any(rule.result == "undecided" for rule in decision.rules)
-    provisional = undecided or (not inspected and policy.reads_resource(tool.config.authorize))
-    return Verdict(decision.outcome, "", decision, provisional)
+        return judge(self.catalog, self.catalog.tools[given["tool"]], call)

@@ -4,6 +4,7 @@ from secondkey.pages import calls, catalog, freezes, live
 
 urlpatterns = [
     path("", live.live_page),
+    path("waiting", live.waiting),
     path("calls/<slug:call_id>", calls.call_page),
     path("runs/", calls.run_list),
     path("runs/<slug:run_id>", calls.run_page),

@@ -75,12 +75,13 @@ def test_a_version_shows_what_it_changed(cast, shop, visitor):
 @pytest.mark.parametrize(
     ("given", "verdict"),
     [
-        ({}, "It would wait for approval, as far as can be told"),
+        ({}, "It depends on the resource"),
         ({"resource": '{"owner": "ada"}'}, "It would wait for approval hold"),
         ({"resource": '{"owner": "ben"}'}, "It would be denied"),
         ({"resource": "{}"}, "It would be denied"),
         ({"tool": "echo"}, "It would run"),
         ({"arguments": '{"cents": 5}'}, "Its arguments are invalid"),
+        ({"tool": "send", "arguments": '{"text": "[REDACTED:secret]"}'}, "holds a redaction marker"),
         ({"arguments": '{"a": 1, "a": 2}'}, "See what policy would say"),
     ],
 )
@@ -118,3 +119,16 @@ def test_the_command_freezes_lists_and_lifts(cast, shop):
     assert command("--lift").exit_code == command("--writes", "--tool", "echo").exit_code == 2
     assert command("--tool", "echo", "--lift").output == "Nothing is frozen.\n"
     assert cast.agent.call("echo", {"again": True})["status"] == "succeeded"
+
+
+def test_the_count_of_waiting_calls_leads_reviewers_to_the_queue(cast, visitor):
+    assert 'href="/waiting"' in visitor(cast.reviewer).get("/").text
+    assert visitor(cast.reviewer).get("/waiting").url == "/approvals/"
+    assert visitor(cast.auditor).get("/waiting").url == "/?outcome=held"
+
+
+def test_a_version_shows_which_secret_a_credential_now_names(cast, visitor):
+    for name in ("OLD_TOKEN", "NEW_TOKEN"):
+        credential = {"hosts": ["shop.example"], "header": "Authorization", "secret": name}
+        cast.apply({"version": 1, "credentials": {"shop": credential}})
+    assert "secret OLD_TOKEN → NEW_TOKEN" in words(visitor(cast.auditor).get("/catalog/versions/2"))
