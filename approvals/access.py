@@ -8,6 +8,8 @@ from dispatch import quorum
 from dispatch.models import Approval, Call, Status
 from dispatch.policy import Hold
 
+NEVER_HELD = "No call with that id has been held for approval."
+
 
 def approvals_of(user: User) -> QuerySet[Approval]:
     approvals = Approval.objects.filter(tenant_id=user.tenant_id)
@@ -23,8 +25,15 @@ def access_approval(user: User, call_id: str) -> Approval:
     """The call's latest round, in whatever state."""
     latest = approvals_of(user).filter(call_id=call_id.replace("\0", "?"), round=F("call__round")).first()
     if latest is None:
-        raise NotFound("No call with that id has been held for approval.")
+        raise NotFound(NEVER_HELD)
     return latest
+
+
+def held_call_id(user: User, call_id: str) -> str:
+    """The same check as `access_approval`, for a caller that will load the call under a lock."""
+    if "\0" in call_id or not Approval.objects.filter(tenant_id=user.tenant_id, call_id=call_id).exists():
+        raise NotFound(NEVER_HELD)
+    return call_id
 
 
 def access_call(user: User, call_id: str) -> Call:

@@ -105,7 +105,7 @@ def reveal(user: User, call_id: str) -> Shown:
 
 def _open_round(user: User, call_id: str, digest: str) -> Approval:
     """Lock the call, and refuse unless this user may decide exactly what is now open."""
-    call = transitions.lock(access.access_approval(user, call_id).call_id)
+    call = transitions.lock(access.held_call_id(user, call_id))
     approval = Approval.objects.get(call=call, round=call.round)
     approval.call = call
     if reason := access.why_no_seat(user, approval):

@@ -19,6 +19,8 @@ from dispatch.values.paths import spell
 from dispatch.values.redaction import Redactor
 
 NEARBY = 5
+# How many of a resource's calls are looked through for its writes.
+REACH = 1000
 
 
 class Review:
@@ -143,10 +145,15 @@ class Review:
 
 
 def on_same_resource(call: Call) -> list[Glance]:
-    return _nearby(call, resource_key=call.resource_key) if call.resource_key else []
+    """Writes have first claim on the list, so that a few reads cannot bury an earlier refund."""
+    if not call.resource_key:
+        return []
+    others = Call.objects.filter(resource_key=call.resource_key).exclude(id=call.id).order_by("-id")
+    writes_first = sorted(others.values_list("id", "effect")[:REACH], key=lambda each: each[1] != "write")
+    return _nearby(call, id__in=[call_id for call_id, _ in writes_first[:NEARBY]])
 
 
-def _nearby(call: Call, **which: str) -> list[Glance]:
+def _nearby(call: Call, **which: object) -> list[Glance]:
     # A run and a resource's key each belong to one tenant.
     calls = Call.objects.filter(**which).exclude(id=call.id).defer("result", "diagnostics")
     return [Glance(each) for each in calls.order_by("-id")[:NEARBY]]

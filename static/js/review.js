@@ -55,7 +55,11 @@ function take(content) {
 }
 
 const refresh = refresher(() => address, take);
-onLive(({ reset, changed }) => !leaving && (reset || changed?.includes(call)) && refresh());
+onLive(({ reset, changed, held }) => {
+  // Someone who has emptied the queue is offered the next call as it arrives.
+  const awaitsNext = held && !document.querySelector("[data-key=j]");
+  if (!leaving && (reset || awaitsNext || changed?.includes(call))) refresh();
+});
 document.addEventListener("submit", (event) => (leaving = !event.defaultPrevented));
 
 // Approving takes a second, deliberate key: this one only leads to the button, or to what must be typed first.

@@ -4,6 +4,7 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from approvals import queue
+from approvals.review import NEARBY
 from secondkey.erasure import erase_principal
 
 CARD = "card-ending-7731"
@@ -172,3 +173,12 @@ def test_pages_outlive_the_erasure_of_their_call(cast, shop, visitor):
         assert response.status_code == 200
         assert "ORDER-1" not in response.text
     assert "have been erased" in response.text
+
+
+def test_reads_do_not_bury_an_earlier_write_to_the_same_resource(cast, shop, visitor):
+    cast.guard(shop)
+    earlier = cast.approved(cast.agent.refund(run="first"))
+    for number in range(NEARBY):
+        cast.agent.call("get_order", {"order": "ORDER-1"}, run=f"read-{number}")
+    again = cast.agent.refund(run="second")
+    assert f"/calls/{earlier['id']}" in visitor(cast.reviewer).get(f"/approvals/{again['id']}").text

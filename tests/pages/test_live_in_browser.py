@@ -75,6 +75,7 @@ def test_it_says_when_it_is_disconnected_and_afterwards_equals_a_reload(cast, sh
     page.evaluate("window.cut = false")
     expect(row(page, missed)).to_be_visible()
     expect(page.locator(".toast:visible")).to_have_count(0)
+    expect(row(page, held)).to_contain_text("Succeeded")
     reconnected = page.inner_text(".feed")
     page.reload()
     assert page.inner_text(".feed") == reconnected
@@ -118,6 +119,7 @@ def test_the_queue_never_moves_under_the_cursor(cast, shop, tab):
     assert [cast.agent.now(call)["status"] for call in (second, *later)] == [
         *("rejected", "rejected", "pending_approval")
     ]
+    page.wait_for_selector("body[data-connection=live]")  # its scripts are listening for keys
     page.keyboard.press("j")
     page.keyboard.press("Enter")
     expect(page.locator("h1")).to_have_text("Refund $4.00 on ORDER-1")

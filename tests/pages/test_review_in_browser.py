@@ -30,6 +30,8 @@ def test_a_reviewer_approves_with_two_keys_and_sees_it_run(cast, shop, tab):
     page.keyboard.press("Enter")
     expect(page.locator("#standing")).to_contain_text("Succeeded")
     assert shop.effects == [("ORDER-1", {"amount": 4200})]
+    later = cast.agent.refund(100)
+    expect(page.get_by_role("link", name="Next in the queue")).to_have_attribute("href", review(later))
 
 
 def test_two_reviewers_at_once_fill_a_quorum_and_see_each_other(cast, shop, tab):
