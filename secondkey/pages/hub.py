@@ -21,13 +21,14 @@ from typing import Any
 
 from approvals.queue import pending_count
 from dispatch import changes
-from dispatch.models import Status
+from dispatch.models import Freeze, Status
 from dispatch.threads import in_pool
 from secondkey.pages import feed, panels
 from secondkey.pages.feed import Filter
 from secondkey.pages.passes import Pass, still_valid
 
-GATHER_SECONDS = 0.05
+# A lone change is sent at once. Those that follow are gathered, since each message costs every socket.
+GATHER_SECONDS = 0.1
 PULSE_SECONDS = 1
 PANEL_SECONDS = 2
 # Nudges can be lost, so now and then every page starts afresh.
@@ -66,6 +67,7 @@ class Hub:
         self.tenant = tenant
         self.watchers: set[Watcher] = set()
         self.changed: dict[str, str] = {}  # each call's status
+        self.freezes: set[int] = set()
         self.wake = asyncio.Event()
         self.task = asyncio.create_task(self.run())
 
@@ -92,9 +94,12 @@ class Hub:
         if message["type"] == "call":
             self.changed[message["call"]] = message["status"]
         else:
-            for watcher in self.watchers:
-                watcher.reset_at = 0
+            self.reset_all()
         self.wake.set()
+
+    def reset_all(self) -> None:
+        for watcher in self.watchers:
+            watcher.reset_at = 0
 
     async def send_calls(self) -> float:
         await self.wake.wait()
@@ -123,6 +128,10 @@ class Hub:
             if watcher.held not in valid:
                 watcher.post(ACCESS_ENDED)
         _post(list(self.watchers), {"pending": await in_pool(pending_count, self.tenant)})
+        # Without Redis, a freeze from the command line reaches no listener.
+        known, self.freezes = self.freezes, await in_pool(_freezes, self.tenant)
+        if self.freezes != known:
+            self.reset_all()
         self.wake.set()
         return PULSE_SECONDS
 
@@ -132,6 +141,10 @@ class Hub:
             html = await in_pool(panels.render, self.tenant)
             _post([watcher for watcher in self.watchers if watcher.filter], {"panels": html})
         return max(PANEL_SECONDS, (time.monotonic() - started) * PANEL_SHARE)
+
+
+def _freezes(tenant: str) -> set[int]:
+    return set(Freeze.objects.filter(tenant_id=tenant).values_list("id", flat=True))
 
 
 def _post(watchers: list[Watcher], message: dict[str, Any]) -> None:

@@ -8,6 +8,8 @@ from websockets.sync.client import connect
 
 from accounts.models import User
 from approvals import urls as approvals_urls
+from dispatch.models import Freeze
+from secondkey.pages import hub
 from secondkey.pages import urls as pages_urls
 from secondkey.pages.hub import ACCESS_ENDED
 from tests.support.browser import session_cookie
@@ -116,3 +118,11 @@ def test_a_socket_closes_when_access_ends(cast, server, change):
             Session.objects.filter(pk=cookie["value"]).delete()
         with pytest.raises(ConnectionClosed, match=str(ACCESS_ENDED)):
             until(opened, "no message says this")
+
+
+def test_a_socket_hears_of_a_freeze_that_nothing_announced(cast, server, monkeypatch):
+    monkeypatch.setattr(hub, "RESET_SECONDS", 3600)
+    with socket(server, session_cookie(cast.reviewer.user), server) as opened:
+        until(opened, "reset")
+        Freeze.objects.create(tenant_id=cast.tenant, scope="writes", set_by="cli")
+        assert any("reset" in opened.recv(60) for _ in range(20))
