@@ -19,7 +19,6 @@ from sandbox.reaper import Reaper
 LIMITS = {"MemoryLimit": "memory", "PidsLimit": "processes", "CpuCfsQuota": "CPU"}
 NOT_VIRTUAL_MACHINES = ("runc", "crun", "runsc", "youki", "sysbox")
 GVISOR_MEMORY = 32 * MB  # its own kernel is charged to the container
-IMAGE_SECONDS = 2
 
 
 class Container(Box):
@@ -69,7 +68,6 @@ class Docker(Rung):
         self.runtime = runtime
         self.settings = settings
         self.reaper = reaper
-        self._images: dict[tuple[Engine, str, tuple[str, ...]], tuple[float, dict[str, Any]]] = {}
 
     def _engine(self) -> Engine:
         return connect(self.settings.start_seconds)
@@ -97,12 +95,7 @@ class Docker(Rung):
         return str(self._image(profile)["Id"])
 
     def _image(self, profile: Profile) -> dict[str, Any]:
-        key = (self._engine(), profile.image, profile.requirements)
-        asked, image = self._images.get(key, (0, {}))
-        if not image or time.monotonic() - asked > IMAGE_SECONDS:
-            image = images.find(*key)
-            self._images[key] = (time.monotonic(), image)
-        return image
+        return images.find(self._engine(), profile.image, profile.requirements)
 
     def start(self, profile: Profile) -> Box:
         engine, image = self._engine(), self._image(profile)

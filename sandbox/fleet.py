@@ -17,6 +17,7 @@ from sandbox.pool import Pool
 from sandbox.profile import Profile, Settings
 
 SWEEP_SECONDS = 30
+WEED_SECONDS = 3  # it asks the engine about the image of each profile
 # Ending a container and starting the next would compete with the call's answer, so they let it go first.
 ANSWER_SECONDS = 0.05
 
@@ -47,7 +48,7 @@ class Fleet:
         self.kept = Kept(settings.most_kept, self.pool.discard)
         self._lent: set[Box] = set()
         self._tending = threading.Lock()
-        self._next_sweep = 0.0
+        self._next_sweep = self._next_weeding = 0.0
 
     def borrow(self, profile: Profile, tenant: str, keeping: Keeping | None = None) -> Loan:
         asked, box, start = time.perf_counter(), None, "kept"
@@ -93,7 +94,9 @@ class Fleet:
     def tend(self) -> None:
         with self._tending:
             self.kept.weed()
-            self.pool.weed()
+            if time.monotonic() > self._next_weeding:
+                self._next_weeding = time.monotonic() + WEED_SECONDS
+                self.pool.weed()
             self.pool.refill()
             if self.ladder.reaper.has_strays or time.monotonic() > self._next_sweep:
                 self._next_sweep = time.monotonic() + SWEEP_SECONDS

@@ -19,6 +19,7 @@ from sandbox.images import ensure_default_image
 from sandbox.ladder import Ladder
 from sandbox.profile import LADDER, Profile, Settings
 from tests.support.docker import PrivateEngine, can_start_an_engine
+from tests.support.images import image_with
 from tests.support.needs import lacking
 from tests.support.sandboxes import body, call, session, tool
 from tests.support.waiting import eventually
@@ -116,6 +117,20 @@ def test_the_pool_lends_each_sandbox_once_and_replaces_those_that_die(bubblewrap
         last = fleet.borrow(Profile("process"), "acme")
         last.give_back()
         assert last.start == "cold"
+
+
+def test_the_pool_gives_up_sandboxes_whose_image_has_been_rebuilt(docker_engine):
+    def build(program):
+        name = image_with(docker_engine.api, ensure_default_image(), program, tag="rebuilt")
+        return docker_engine.api.inspect_image(name)["Id"]
+
+    profile, old = Profile(image="secondkey-tests:rebuilt"), build("cat")
+    with closing(Fleet(Settings("tests", pool_size=1))) as fleet:
+        fleet.borrow(profile, "acme").give_back()
+        eventually(lambda: fleet.snapshot()["pool"]["ready"])
+        new = build("echo")
+        fleet.tend()
+        assert fleet.borrow(profile, "acme").box.image == new != old
 
 
 def test_a_flood_from_one_tenant_neither_starves_another_nor_fills_its_queue():
