@@ -8,6 +8,8 @@ import json
 import os
 import sys
 import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 from types import ModuleType
@@ -28,17 +30,24 @@ def run_code(call: wire.Header, http: Http, folder: str) -> wire.Frame:
     vars(_cells).setdefault("http", http)
     before = _files(Path(folder))
     answer: wire.Header = {"result": None, "error": None}
-    try:
+    with _noting_error(answer):
         answer["result"] = _evaluate(call["code"])
+    with _noting_error(answer, "A figure could not be drawn. "):
+        _save_plots(Path(folder))
+    changed = [path for path, stamp in _files(Path(folder)).items() if before.get(path) != stamp]
+    answer["files"] = _collect(sorted(changed), Path(folder), room=call["output"] // 2)
+    return {"outcome": "ok"}, json.dumps(answer).encode()
+
+
+@contextmanager
+def _noting_error(answer: wire.Header, preface: str = "") -> Iterator[None]:
+    try:
+        yield
     except BaseException as error:
         if limit_behind(error):
             raise
         if not isinstance(error, SystemExit) or error.code:
-            answer["error"] = _describe(error)
-    _save_plots(Path(folder))
-    changed = [path for path, stamp in _files(Path(folder)).items() if before.get(path) != stamp]
-    answer["files"] = _collect(sorted(changed), Path(folder), room=call["output"] // 2)
-    return {"outcome": "ok"}, json.dumps(answer).encode()
+            answer["error"] = answer["error"] or preface + _describe(error)
 
 
 def _evaluate(code: str) -> str | None:
@@ -65,13 +74,16 @@ def _describe(error: BaseException) -> str:
 
 def _save_plots(folder: Path) -> None:
     if pyplot := sys.modules.get("matplotlib.pyplot"):
-        for number in pyplot.get_fignums():
-            pyplot.figure(number).savefig(folder / f"plot-{next(_plots)}.png")
-        pyplot.close("all")
+        try:
+            for number in pyplot.get_fignums():
+                pyplot.figure(number).savefig(folder / f"plot-{next(_plots)}.png")
+        finally:  # or one bad figure would fail each of the run's later calls
+            pyplot.close("all")
 
 
 def _files(folder: Path) -> dict[Path, tuple[int, int]]:
-    paths = (path for path in folder.rglob("*") if path.is_file() and not path.is_symlink())
+    readable = (path for path in folder.rglob("*") if os.access(path, os.R_OK))
+    paths = (path for path in readable if path.is_file() and not path.is_symlink())
     return {path: (path.stat().st_mtime_ns, path.stat().st_size) for path in paths}
 
 

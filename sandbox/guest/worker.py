@@ -30,6 +30,15 @@ def _plain(value: object) -> object:
     raise TypeError(f"a value of type {type(value).__name__} is not JSON")
 
 
+def _is_refused_fork(error: BaseException | None) -> bool:
+    """A socket that would block raises the same error, so it matters where it was raised."""
+    if not isinstance(error, BlockingIOError) or not (place := error.__traceback__):
+        return False
+    while place.tb_next:
+        place = place.tb_next
+    return any("fork" in name or "spawn" in name for name in place.tb_frame.f_code.co_names)
+
+
 def limit_behind(error: BaseException | None) -> str:
     """Which of the sandbox's limits caused this exception, if any did."""
     for _ in range(10):
@@ -37,7 +46,7 @@ def limit_behind(error: BaseException | None) -> str:
             return "memory"
         if isinstance(error, OSError) and error.errno == errno.ENOSPC:
             return "disk"
-        if isinstance(error, BlockingIOError) or (
+        if _is_refused_fork(error) or (
             isinstance(error, RuntimeError) and "can't start new thread" in str(error)
         ):
             return "pids"
@@ -59,6 +68,12 @@ def _failure(error: BaseException) -> wire.Frame:
     return header, text[-16384:].encode(errors="replace")
 
 
+def _put_packages_first() -> None:
+    """Ahead of any that the image has, here and in each Python that the tool starts."""
+    sys.path.insert(0, PACKAGES)
+    os.environ["PYTHONPATH"] = ":".join(filter(None, (PACKAGES, os.environ.get("PYTHONPATH"))))
+
+
 class Worker:
     def __init__(self, options: wire.Header, steps: int, responses: int, replies: int) -> None:
         self.steps = wire.Reader(steps)
@@ -76,7 +91,7 @@ class Worker:
         os.chdir(f"{self.scratch}/work")
         os.environ.update(HOME=self.scratch, TMPDIR=self.scratch)
         if options["packages"]:
-            sys.path.append(PACKAGES)
+            _put_packages_first()
 
     def send(self, header: wire.Header, body: bytes = b"") -> None:
         with self.writing:

@@ -86,15 +86,30 @@ def test_the_interpreter_gives_output_a_value_and_files():
     assert outcome.attachments == (Attachment("image/png", b"\x89PNG", "b.png"),)
 
 
-def test_the_interpreter_saves_open_figures():
+def test_the_interpreter_saves_open_figures_and_one_that_cannot_be_drawn_fails_only_its_own_call():
     # A stand-in for matplotlib, which is slow to install.
     code = """
 import sys, types
-figure = types.SimpleNamespace(savefig=lambda path: path.write_bytes(b"\\x89PNG"))
-pyplot = types.SimpleNamespace(get_fignums=lambda: [1], figure=lambda _: figure, close=print)
-sys.modules["matplotlib.pyplot"] = pyplot
+figures = [lambda path: path.write_bytes(b"\\x89PNG")]
+sys.modules["matplotlib.pyplot"] = types.SimpleNamespace(
+    get_fignums=lambda: figures,
+    figure=lambda save: types.SimpleNamespace(savefig=save),
+    close=lambda _: figures.clear(),
+)
 """
-    assert interpret(code).attachments == (Attachment("image/png", b"\x89PNG", "plot-1.png"),)
+    drawn, broken, after = (
+        interpret(each, lifetime="run") for each in (code, "figures.append(lambda _: 1 / 0)", "6 * 7")
+    )
+    assert drawn.attachments == (Attachment("image/png", b"\x89PNG", "plot-1.png"),)
+    assert (broken.code, broken.message.split(".")[0]) == ("code_error", "A figure could not be drawn")
+    assert after.value["result"] == "42"
+
+
+def test_a_file_that_cannot_be_read_does_not_cost_the_interpreter_its_answer():
+    code = (
+        "import os; os.mkdir('d'); open('d/a', 'w'); open('b', 'w'); os.chmod('d', 0o400); os.chmod('b', 0)"
+    )
+    assert interpret(code).value["files"] == []
 
 
 def test_the_interpreter_marks_what_it_leaves_out():

@@ -1,9 +1,12 @@
 """Python tools as their authors meet them. The `process` rung serves, since it starts fastest."""
 
+import json
 import os
 import subprocess
 import sys
 import threading
+from importlib.util import find_spec
+from pathlib import Path
 
 import pytest
 from pydantic import ValidationError
@@ -207,6 +210,39 @@ def test_https_goes_through_the_proxy_to_listed_hosts_only(tmp_path):
     assert [(entry["method"], entry["received"] > 0) for entry in opened.trace["requests"]] == [
         ("TUNNEL", True)
     ]
+
+
+def test_a_vendors_sdk_works_unmodified_through_a_tunnel(on_rung, tmp_path, open_folder):
+    rung = on_rung("container")  # whose engine can mount the SDK from wherever the checkout is
+    (open_folder / "ca.pem").write_text((authority := Authority()).pem)
+    mounts = [
+        {"source": str(open_folder), "target": "/trust"},
+        {"source": str(Path(find_spec("boto3").origin).parents[1]), "target": "/packages"},
+    ]
+    code = """
+        sys.path.append("/packages")
+        import boto3
+        return boto3.client("sqs").send_message(QueueUrl="orders", MessageBody="hello")["MessageId"]
+    """
+    with scripted_upstream(authority.server_context("localhost", tmp_path)) as server:
+        server.routes["POST /"] = (200, {"MessageId": "message-1"})
+        host = f"localhost:{server.server_port}"
+        env = {"AWS_ENDPOINT_URL": f"https://{host}", "AWS_CA_BUNDLE": "/trust/ca.pem"}
+        env |= {"AWS_DEFAULT_REGION": "test", "AWS_EC2_METADATA_DISABLED": "true"}
+        env |= {"AWS_ACCESS_KEY_ID": "key-id", "AWS_SECRET_ACCESS_KEY": {"secret": "AWS"}}
+        # Any port, so that none is forwarded and the proxy is the only way out.
+        kind = body(code, isolation=rung, mounts=mounts, tunnels=["localhost:*"], env=env)
+        assert call(kind, secrets={"AWS": "hunter2"}) == Success("message-1")
+    (seen,) = server.seen
+    assert "Credential=key-id/" in seen.headers["Authorization"]
+    assert json.loads(seen.body)["MessageBody"] == "hello"
+
+
+def test_a_socket_that_would_block_is_not_taken_for_the_limit_on_processes():
+    reads = "import socket; ends = socket.socketpair(); ends[0].recv(1, socket.MSG_DONTWAIT)"
+    assert call(body(reads)).code == "tool_error"
+    starts = "import subprocess; [subprocess.Popen(['sleep', '600']) for _ in range(20)]"
+    assert call(body(starts, pids=8)).code == "too_many_processes"
 
 
 def test_tunnels_carry_only_so_much(upstream):

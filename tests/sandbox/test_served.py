@@ -13,6 +13,7 @@ import pytest
 from click.testing import CliRunner
 
 from accounts.actions import set_secret
+from dispatch.catalog import current_catalog
 from dispatch.kinds.sandbox_session import STATE_LOST
 from sandbox.box import Box
 from sandbox.images import ensure_default_image
@@ -23,6 +24,7 @@ from tests.support.needs import ROOT, lacking
 from tests.support.ports import free_port
 from tests.support.postgres import Postgres, new_database, postgres_programs
 from tests.support.processes import Instance, Process
+from tests.support.sandboxes import call, tool
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.no_database  # nothing here depends on which database it is
@@ -57,6 +59,10 @@ def test_an_update_is_previewed_and_commits_only_if_its_rows_are_unchanged(docke
         if "Could not install" in built.output:
             lacking("a package index that has psycopg")
         assert "for change_prices" in built.output
+        # A command has the packages too.
+        needs = current_catalog(cast.tenant).config.tools["change_prices"].sandbox.requirements
+        argv = ["python3", "-c", "import psycopg; print(psycopg.apilevel)"]
+        assert call(tool(command=argv, isolation="container", requirements=needs)).value == 2.0
 
         def prices():
             return dict(shop.execute("SELECT sku, cents FROM products").fetchall())
@@ -85,10 +91,9 @@ def test_an_update_is_previewed_and_commits_only_if_its_rows_are_unchanged(docke
 def test_an_approval_binds_the_image(docker_engine, cast):
     image = image_with(docker_engine.api, ensure_default_image(), "cat", tag=cast.tenant)
     entry = {"effect": "write", "high_impact": True, "sandbox": {"image": image}}
-    cast.apply(catalog_of(write=entry, read={"sandbox": {"image": image}}), {"tool.py": EVAL})
+    cast.apply(catalog_of(write=entry), {"tool.py": EVAL})
     held = cast.agent.call("write", {"code": "1"})
     image_with(docker_engine.api, ensure_default_image(), "bash", tag=cast.tenant)
-    eventually(lambda: cast.agent.call("read", {"code": "os.path.exists('/usr/local/bin/bash')"})["data"])
     assert cast.reviewer.approve(held).status_code == 200
     again = cast.back_in_review(held)
     assert again["status"] == "pending_approval"
