@@ -156,7 +156,7 @@ class Door:
         if method not in METHODS:
             raise Denied(f"The method must be one of {', '.join(METHODS)}.")
         if self.read_only and (method not in SAFE_METHODS or overrides_method(headers)):
-            raise Denied("Only GET and HEAD may be sent during an inspection.")
+            raise Denied("Only GET and HEAD may be sent by an inspection, or by code that may only read.")
         if url.userinfo:
             raise Denied("A URL may not hold a user name or password.")
         if len(body) > max(self.max_bytes, DEFAULT_MAX_BYTES):

@@ -9,7 +9,7 @@ from urllib.parse import quote, quote_plus
 
 from sandbox.egress.messages import Credential
 
-MARKER = b"[redacted]"
+MARKER = b"[REDACTED:secret]"  # as in results, so that a call which sends it back is refused
 
 
 def _spellings(credential: Credential) -> set[bytes]:

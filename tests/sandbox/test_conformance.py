@@ -167,7 +167,7 @@ def test_a_credential_is_added_outside_and_never_seen_inside(rung):
         kind = body(code, isolation=rung, egress=[upstream.host], known_credentials=credentials)
         outcome = call(kind, {"url": f"{upstream.url}/echo"}, secrets={"TOKEN": "hunter2"})
     assert upstream.seen[0].headers["Authorization"] == "Bearer hunter2"
-    assert outcome.value == ["Bearer [redacted]", False]
+    assert outcome.value == ["Bearer [REDACTED:secret]", False]
 
 
 def test_unmodified_clients_work_through_tunnels(rung):

@@ -10,6 +10,7 @@ from urllib.parse import quote
 
 import pytest
 
+from dispatch.values.redaction import has_marker
 from sandbox.egress import (
     Credential,
     Denied,
@@ -173,8 +174,8 @@ def test_an_echoed_credential_is_scrubbed_however_it_is_spelt(upstream):
     headers = {"X-Echo": quote(SECRET), "Content-Encoding": "gzip"}
     upstream.routes["GET /"] = (200, gzip.compress("|".join(spellings).encode()), headers)
     response = send(Door([upstream.host], [token_for(upstream.host)]), upstream.url)
-    assert response.body.replace(b"=", b"").split(b"|") == [b"[redacted]"] * 4
-    assert response.headers["x-echo"] == "[redacted]"
+    assert response.body.replace(b"=", b"").split(b"|") == [b"[REDACTED:secret]"] * 4
+    assert has_marker(response.headers["x-echo"])
 
 
 def test_an_answer_is_cut_at_the_cap_and_never_inside_a_secret(upstream):
