@@ -3,6 +3,7 @@
 import math
 import time
 from functools import cache
+from typing import Any
 
 from django.conf import settings
 from limits import RateLimitItemPerSecond
@@ -49,6 +50,7 @@ def _count_request(caller: Caller) -> None:
 
 @cache
 def _limiter() -> MovingWindowRateLimiter:
+    options: dict[str, Any] = {"retry": None, **settings.REDIS_TIMEOUTS} if settings.REDIS_URL else {}
     return MovingWindowRateLimiter(
-        storage_from_string(settings.REDIS_URL or "memory://", wrap_exceptions=True)
+        storage_from_string(settings.REDIS_URL or "memory://", wrap_exceptions=True, **options)
     )

@@ -18,6 +18,7 @@ from dispatch.models import Call
 
 GROUP = "changes"
 RESUBSCRIBE_SECONDS = 1
+SEND_SECONDS = 5  # so that messages for a Redis that hangs do not pile up
 logger = logging.getLogger(__name__)
 
 # `type` is call (tenant, call, status), tenant (tenant: a freeze or grant changed) or pool (worker, pool).
@@ -79,7 +80,8 @@ def _deliver(message: Message) -> None:
 
 async def _send(message: Message) -> None:
     try:
-        await get_channel_layer().group_send(GROUP, message)
+        async with asyncio.timeout(SEND_SECONDS):
+            await get_channel_layer().group_send(GROUP, message)
     except Exception as error:
         logger.info("A live update was lost: %s", error)
 

@@ -2,6 +2,7 @@
 
 import logging
 import secrets
+import time
 from datetime import datetime, timedelta
 
 from celery import current_app
@@ -14,6 +15,8 @@ from audit.errors import TryLater
 from dispatch.models import Call
 
 RENUDGE_SECONDS = 5
+# After a failure nothing is sent for this long, or a broker that hangs would take every thread.
+REST_SECONDS = 2
 # This process's own queue, for calls that need a sandbox which only it has.
 WORKER = f"worker.{secrets.token_hex(8)}"
 # Calls that wait for a person or for their own agent are no burden on the workers.
@@ -23,6 +26,7 @@ _BEYOND_THE_LIMIT = """
     LIMIT 1 OFFSET %s
 """
 logger = logging.getLogger(__name__)
+_rest_until = 0.0
 
 
 def next_look() -> datetime:
@@ -48,9 +52,13 @@ def ask_for_second_look(call_id: str) -> None:
 
 
 def send(call_id: str, worker: str | None = None, task: str = "dispatch.advance") -> None:
+    global _rest_until
+    if time.monotonic() < _rest_until:
+        return
     try:
         current_app.send_task(task, [call_id], queue=worker, ignore_result=True)
     except Exception as error:
+        _rest_until = time.monotonic() + REST_SECONDS
         logger.warning("The broker did not take the message about %s: %s", call_id, error)
 
 

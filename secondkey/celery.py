@@ -11,24 +11,24 @@ from kombu.transport import memory
 _message_sent = threading.Event()
 
 
-class WakingChannel(memory.Channel):  # type: ignore[misc]
+class WakingChannel(memory.Channel):
     def _put(self, queue: str, message: Any, **kwargs: Any) -> None:
-        super()._put(queue, message, **kwargs)
+        super()._put(queue, message, **kwargs)  # type: ignore[no-untyped-call]
         _message_sent.set()
 
 
-class WakingTransport(memory.Transport):  # type: ignore[misc]
+class WakingTransport(memory.Transport):
     """The in-process broker, woken by each message where kombu's would poll."""
 
     Channel = WakingChannel
-    polling_interval = None
 
-    def drain_events(self, connection: Any, timeout: float | None = None) -> None:
+    def drain_events(self, connection: Any, timeout: float | None = None, **kwargs: Any) -> None:
+        assert self.cycle
         for wait in (0, timeout or 1):
             _message_sent.wait(wait)
             _message_sent.clear()
             try:
-                self.cycle.get(self._deliver, timeout=timeout)
+                self.cycle.get(self._deliver, timeout=timeout)  # type: ignore[no-untyped-call]
             except Empty:
                 continue
             return
@@ -45,7 +45,7 @@ app.conf.update(
     broker_transport=None if settings.REDIS_URL else "secondkey.celery:WakingTransport",
     broker_connection_retry_on_startup=True,
     broker_connection_max_retries=None,
-    broker_transport_options={"socket_connect_timeout": 2, "max_retries": 0} if settings.REDIS_URL else {},
+    broker_transport_options={**settings.REDIS_TIMEOUTS, "max_retries": 0} if settings.REDIS_URL else {},
     task_publish_retry=False,
     task_ignore_result=True,
     worker_enable_remote_control=False,

@@ -44,4 +44,4 @@ def _broker_answers() -> bool:
 def _redis() -> "Redis":
     from redis import Redis
 
-    return Redis.from_url(settings.REDIS_URL, socket_timeout=2, socket_connect_timeout=2, retry=None)
+    return Redis.from_url(settings.REDIS_URL, retry=None, **settings.REDIS_TIMEOUTS)

@@ -15,6 +15,7 @@ _assets = _package if (_package / "templates").is_dir() else _package.parent
 DATA_FOLDER = environment.data_folder()
 PUBLIC_URL = environment.public_url()
 REDIS_URL = os.environ.get("SECONDKEY_REDIS_URL", "")
+REDIS_TIMEOUTS = {"socket_connect_timeout": 2, "socket_timeout": 2}  # a Redis that hangs counts as down
 
 _keys = keyfile.load_or_create(DATA_FOLDER / "keys.json")
 SECRET_KEY = _keys.session

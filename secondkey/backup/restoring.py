@@ -31,7 +31,8 @@ class Backup:
     """A backup's records, to be read once."""
 
     def __init__(self, records: Iterator[Any]) -> None:
-        self._records, first = records, next(records, None)
+        self._records = records
+        first: Any = next(records, None)
         try:
             self.contents = Contents(first["made_at"], first["release"])
             self.migrations = [(app, name) for app, name in first["migrations"]]

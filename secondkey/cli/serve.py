@@ -60,6 +60,7 @@ def worker(tenant: str) -> None:
     click.echo("The worker is ready.")
     while running.is_alive() and not stopping.wait(1):
         pass
+    click.echo("The worker is finishing the calls that it has, and takes no more.")
     running.stop()
     if not stopping.is_set():
         raise Refusal("The worker stopped by itself. Its log says why.")

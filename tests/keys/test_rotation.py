@@ -128,7 +128,8 @@ def test_the_session_key_signs_everyone_out_and_the_hashing_key_says_why_it_stay
 
 @contextmanager
 def sign_in(instance):
-    link = instance.run("user", "link", "rita").stdout.strip()
+    instance.run("user", "add", "una", "--role", "reviewer")  # one with no second factor
+    link = instance.run("user", "link", "una").stdout.strip()
     with httpx2.Client(trust_env=False, timeout=60) as browser:
         browser.get(link)
         browser.post(link, data={"csrfmiddlewaretoken": browser.cookies["csrftoken"]})
