@@ -62,7 +62,8 @@ def set_going(work: Work, catalog_id: int | None) -> inline.Progress | None:
     if call.status != Status.RUNNING:
         return None
     own = replace(work, call=copy(call))  # the request's copy must never show what is not yet committed
-    return inline.after_commit(partial(_under_lease, own.call, partial(execution.run, own, session)))
+    run = partial(_under_lease, own.call, partial(execution.run, own, session))
+    return inline.after_commit(run, has_started=True)
 
 
 def advance(call_id: str, *, for_client: bool = False) -> Call | None:

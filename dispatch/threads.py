@@ -14,7 +14,8 @@ T = TypeVar("T")
 # The database is down, full or busy, which may pass.
 OUTAGES = (OperationalError, InterfaceError)
 
-_pool = ThreadPoolExecutor(8, thread_name_prefix="database")
+DATABASE_THREADS = 8
+_pool = ThreadPoolExecutor(DATABASE_THREADS, thread_name_prefix="database")
 
 
 async def in_pool(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
