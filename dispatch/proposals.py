@@ -33,7 +33,7 @@ class Proposal:
         try:
             return canonical(read_arguments(self.arguments))
         except StrictError:
-            return canonical(sanitize(self.arguments))
+            return ascii(self.arguments)  # it may be huge, and is only hashed
 
 
 @dataclass

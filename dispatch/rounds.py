@@ -31,9 +31,8 @@ def open_round(work: Work, holds: list[Hold], cause: str) -> Ending | None:
         return endings.STALE
     if previous is None and _queue_is_full(call):
         limit = settings.MAX_OPEN_APPROVALS
-        return endings.denied(
-            "too_many_approvals", f"This agent already has {limit} open approvals, the limit."
-        )
+        message = f"This agent already has {limit} open approvals (SECONDKEY_MAX_OPEN_APPROVALS)."
+        return endings.denied("too_many_approvals", message)
 
     shown = _shown_now(work)
     call.approvals.exclude(state=Approval.State.USED).update(state=Approval.State.CLOSED, chase_at=None)

@@ -21,6 +21,8 @@ from dispatch.api.auth import AgentKey
 from dispatch.threads import OUTAGES
 from dispatch.values.strict import StrictError, parse_envelope, sanitize
 
+# Steps that pydantic puts in the path of a field that may have several types.
+UNION_BRANCHES = ("constrained-str", "int", "Principal")
 logger = logging.getLogger(__name__)
 
 
@@ -44,6 +46,11 @@ class UserToken(HttpBearer):
 class StrictParser(Parser):
     def parse_body(self, request: HttpRequest) -> Any:
         return parse_envelope(request.body)
+
+    def parse_querydict(self, data: Any, list_fields: list[str], request: HttpRequest) -> dict[str, Any]:
+        """A blank value, as in `?cursor=`, is an absent one."""
+        given = super().parse_querydict(data, list_fields, request)
+        return {name: value for name, value in given.items() if value != ""}
 
 
 api = NinjaAPI(
@@ -91,10 +98,7 @@ def unreadable(request: HttpRequest, error: HttpError) -> HttpResponse:
 
 @api.exception_handler(ValidationError)
 def invalid(request: HttpRequest, error: ValidationError) -> HttpResponse:
-    errors = [
-        {"path": _path(each["loc"]), "message": sanitize(each["msg"].removeprefix("Value error, "))}
-        for each in error.errors[:20]
-    ]
+    errors = [{"path": _path(each["loc"]), "message": _message(each)} for each in error.errors[:20]]
     return problem(422, "; ".join(f"{each['path']}: {each['message']}" for each in errors), errors=errors)
 
 
@@ -116,4 +120,10 @@ no_such_route.csrf_exempt = True  # type: ignore[attr-defined]
 
 def _path(location: tuple[Any, ...]) -> str:
     steps = location[2:] if location[0] == "body" else location[1:]
-    return str(sanitize(".".join(map(str, steps)))) or "the body"
+    return str(sanitize(".".join(str(step) for step in steps if step not in UNION_BRANCHES))) or "the body"
+
+
+def _message(error: dict[str, Any]) -> str:
+    if error["type"] in ("model_type", "model_attributes_type"):
+        return "Input should be an object"
+    return str(sanitize(error["msg"].removeprefix("Value error, ")))

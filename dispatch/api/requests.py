@@ -6,12 +6,20 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import AwareDatetime, BaseModel, BeforeValidator, ConfigDict, Field, StrictBool, model_validator
 
 from dispatch.config.policy import Measure
-from dispatch.values.strict import check, sanitize
+from dispatch.values.strict import Refused, check, sanitize
 
 NAME = r"^[^\x00-\x1f\x7f]+$"
 Name = Annotated[str, Field(min_length=1, max_length=200, pattern=NAME)]
-ModelText = Annotated[str, BeforeValidator(sanitize)]
 MessageFormat = Literal["openai-chat", "openai-responses", "anthropic", "gemini", "bedrock"]
+
+
+def _as_text(value: Any) -> Any:
+    if not isinstance(text := sanitize(value), str) and isinstance(value, Refused):
+        raise ValueError(value.reason)
+    return text
+
+
+ModelText = Annotated[str, BeforeValidator(_as_text)]
 
 
 class Body(BaseModel):

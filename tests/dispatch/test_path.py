@@ -143,6 +143,23 @@ def test_a_fault_of_the_request_is_a_problem_and_makes_no_call(cast, body, statu
     assert not Call.objects.filter(tenant=cast.tenant).exists()
 
 
+@pytest.mark.parametrize(
+    ("body", "detail"),
+    [
+        ("[]", "the body: Input should be an object"),
+        ('{"tool": "a", "tool": "b"}', "tool: the key appears more than once; send it once"),
+        ('{"tool": "a", "on_behalf_of": {"id": 1}}', "on_behalf_of.id: Input should be a valid string"),
+    ],
+)
+def test_a_problem_speaks_of_the_request_and_not_of_python(cast, body, detail):
+    assert detail in cast.agent.request("POST", "/calls", content=body).json()["detail"]
+
+
+def test_a_blank_query_value_is_an_absent_one(cast):
+    assert cast.agent.get("/tools", format="", toolset="", q="").json() == cast.agent.get("/tools").json()
+    assert cast.reviewer.get("/approvals", cursor="").json() == {"items": [], "next": None}
+
+
 def test_an_agent_acts_only_for_the_principals_that_its_key_allows(cast):
     narrow, bare = cast.new_agent("narrow", acts_for=["a*"]), cast.new_agent("bare", acts_for=[])
 
