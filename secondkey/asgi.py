@@ -3,8 +3,9 @@
 import asyncio
 import warnings
 from collections.abc import Awaitable, Callable, Mapping
-from typing import Any
+from typing import Any, TypeVar
 
+from django.core.exceptions import RequestAborted
 from django.core.handlers.asgi import ASGIHandler
 from django.core.handlers.exception import convert_exception_to_response
 from django.utils.module_loading import import_string
@@ -14,6 +15,7 @@ from dispatch import changes, waiting
 from secondkey.api import refuse
 from secondkey.load import Load, Receive
 
+T = TypeVar("T")
 Scope = dict[str, Any]
 Send = Callable[[Mapping[str, Any]], Awaitable[None]]
 Application = Callable[[Any, Any, Any], Awaitable[None]]  # each library has types of its own for ASGI
@@ -22,7 +24,11 @@ AGENT_PATHS = ("/api/v1/calls", "/api/v1/turns", "/api/v1/tools", "/api/v1/runs"
 
 
 class AgentHandler(ASGIHandler):
-    """Django's own handler gives each request a thread, which a long poll would keep for minutes."""
+    """Only for views that are asynchronous, and that reach the database through `in_pool`.
+
+    Django's own handler gives each request a thread, which a long poll would keep for minutes, and visits
+    it twice more to send signals about connections that these views do not have.
+    """
 
     def load_middleware(self, is_async: bool = False) -> None:
         none: list[object] = []
@@ -30,7 +36,26 @@ class AgentHandler(ASGIHandler):
         self._middleware_chain = convert_exception_to_response(self._get_response_async)  # type: ignore[attr-defined]
 
     async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
-        await self.handle(scope, receive, send)
+        try:
+            body = await self.read_body(receive)
+        except RequestAborted:
+            return
+        with body:
+            request, response = self.create_request(scope, body)
+            if request is not None:
+                response = await _unless_hung_up(self.get_response_async(request), receive)
+        if response is not None:
+            await self.send_response(response, send)
+
+
+async def _unless_hung_up(answering: Awaitable[T], receive: Receive) -> T | None:
+    answer, hang_up = asyncio.ensure_future(answering), asyncio.ensure_future(receive())
+    try:
+        await asyncio.wait([answer, hang_up], return_when=asyncio.FIRST_COMPLETED)
+        return answer.result() if answer.done() else None
+    finally:
+        answer.cancel()
+        hang_up.cancel()
 
 
 # Django reads each of WhiteNoise's files whole, and says so. They are all small.
