@@ -67,11 +67,21 @@ def gateway(folder, image, rungs, pool):
 
 
 def settle(api):
-    """Until no container has started or ended for a moment, so that no one pays for another's clean-up."""
-    before = None
-    while (now := {(each["Id"], each["State"]) for each in api.containers(all=True)}) != before:
-        before = now
+    """Until no container is starting or ending, so that no one pays for another's refill or clean-up."""
+    before, now = None, set()
+    while now != before or any(state != "running" for _, state in now):
         time.sleep(0.3)
+        before, now = now, {(each["Id"], each["State"]) for each in api.containers(all=True)}
+
+
+def in_turn(api, paths, rounds):
+    """Each path's times. They take turns, so that the machine's load falls on all alike."""
+    samples = {name: [] for name in paths}
+    for number in range(rounds + 1):
+        for name, path in paths.items():
+            settle(api)
+            samples[name] += [path()][:number]  # the first round only warms up
+    return samples
 
 
 def rate(act, seconds, callers):
@@ -122,13 +132,9 @@ def main():
             "llm-sandbox, cold": lambda: theirs("cold"),
             "llm-sandbox, cold, tuned": lambda: theirs("tuned"),
         }
-        if "gvisor" in rungs:
-            paths["gvisor, warm"] = lambda: warm("gvisor")
-        samples = {name: [] for name in paths}
-        for number in range(options.rounds + 1):  # in turn, so that the machine's load falls on all alike
-            for name, path in paths.items():
-                settle(api)
-                samples[name] += [path()][:number]  # the first round only warms up
+        samples = in_turn(api, paths, options.rounds)
+        if "gvisor" in rungs:  # apart, because its guest is still starting when Docker calls it running
+            samples |= in_turn(api, {"gvisor, warm": lambda: warm("gvisor")}, options.rounds)
         rates = {rung: rate(lambda rung=rung: warm(rung), options.seconds, callers=4) for rung in rungs}
     print(f"{os.cpu_count()} processors; load average {load:.1f} before and {os.getloadavg()[0]:.1f} after")
     report(samples, rates)
