@@ -21,8 +21,8 @@ tools:
           result: {number: 1, order: A-1001, text: My teapot arrived broken. Can I have a refund?}
         - error: {code: no_such_ticket, message: There is no ticket with that number.}
 
-  # A result over 64KB is cut, and its marker tells the model to read on with this.
-  read_result: {effect: read, builtin: read_result}
+  # A result over 64KB is cut. Take the # off this, and its marker tells the model how to read on.
+  # read_result: {effect: read, builtin: read_result}
 
   # A write to your own API. Take the # off it and off `credentials` below, and put in your addresses.
   # refund_order:

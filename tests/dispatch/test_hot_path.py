@@ -1,4 +1,4 @@
-"""What an allowed call asks of the database. Each statement is paid for on every call, so add one knowingly."""
+"""What an allowed call asks of the database. Every call pays for each statement, so add one knowingly."""
 
 import threading
 from unittest import mock

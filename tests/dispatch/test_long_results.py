@@ -55,6 +55,6 @@ def test_the_marker_names_no_tool_outside_the_runs_toolset(cast, members, advice
 
 def test_under_the_starter_a_long_result_can_be_read_to_its_end(cast):
     starter = files("dispatch.config").joinpath("starter.yaml").read_text()
-    cast.apply(starter.replace("My teapot", "word " * 14_000))
+    cast.apply(starter.replace("# read_result:", "read_result:").replace("My teapot", "word " * 14_000))
     first = cast.agent.call("get_ticket", {"number": 1}, run="mine")
     assert "Can I have a refund?" in cast.agent.call(*next_call(first), run="mine")["content"]

@@ -238,7 +238,7 @@ def test_adding_to_a_file_keeps_its_comments_and_the_operators_edits(tmp_path):
 
     tools = load(path).catalog.config.tools
     assert (set(tools), tools["get_loan"].description) == (
-        {"get_ticket", "read_result", "get_loan", "change_loan"},
+        {"get_ticket", "get_loan", "change_loan"},
         "My words.",
     )
     assert set(starter.splitlines()) <= set(path.read_text().splitlines())
