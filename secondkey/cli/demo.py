@@ -1,11 +1,13 @@
 """`secondkey demo`."""
 
 import os
+import shlex
 import signal
 import socket
 import sys
 import tempfile
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import click
@@ -15,6 +17,7 @@ from secondkey.cli.common import tenant_option
 from secondkey.cli.serve import listen
 from secondkey.startup import open_data
 
+OF_A_REAL_INSTANCE = ("SECONDKEY_URL", "SECONDKEY_DATABASE_URL", "SECONDKEY_REDIS_URL")
 GREETING = """
 {title} A scripted agent is at work in a small fictional shop. Sign in to review what it proposes:
 
@@ -25,6 +28,9 @@ To propose a call of your own:
   {curl}
 
 The configuration is in {folder}. Ctrl-C ends the demo and removes that folder.
+To aim other commands at the demo, such as `secondkey apply` or `secondkey freeze`:
+
+  {aim}
 """
 
 
@@ -35,14 +41,18 @@ def demo(port: int | None, tenant: str) -> None:
     """Start a furnished instance, in a folder of its own."""
     if tenant != "default":
         raise Refusal("The demo makes an instance of its own, which has only the default tenant.")
-    for name in ("SECONDKEY_URL", "SECONDKEY_DATABASE_URL", "SECONDKEY_REDIS_URL"):
-        os.environ.pop(name, None)  # it must never touch a real instance
+    # It must never touch a real instance.
+    dropped = [name for name in OF_A_REAL_INSTANCE if os.environ.pop(name, None)]
+    unproxied = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
+    if unproxied != "*":  # its notifications go to loopback, which a proxy could not reach
+        os.environ["no_proxy"] = ",".join(filter(None, ["127.0.0.1", unproxied]))
     listener = _listen(port)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # so that the folder is removed then too
     with tempfile.TemporaryDirectory(prefix="secondkey-demo-") as folder, suppress(KeyboardInterrupt):
         os.environ["SECONDKEY_DATA"] = folder
         open_data()
-        _run(listener, Path(folder))
+        unset = f"unset {' '.join(dropped)}; " if dropped else ""
+        _run(listener, Path(folder), aim=f"{unset}export SECONDKEY_DATA={shlex.quote(folder)}")
 
 
 def _listen(port: int | None) -> socket.socket:
@@ -52,22 +62,23 @@ def _listen(port: int | None) -> socket.socket:
     return listen("127.0.0.1", port or 0)
 
 
-def _run(listener: socket.socket, folder: Path) -> None:
+def _run(listener: socket.socket, folder: Path, *, aim: str) -> None:
     from django.conf import settings
 
     from secondkey.demo.agent import SupportAgent, stock
     from secondkey.demo.furnish import choose_isolation, furnish
+    from secondkey.demo.inbox import Inbox
     from secondkey.demo.shop import Shop
     from secondkey.server import Server
 
-    with Shop() as shop:
+    with Shop() as shop, Inbox(partial(click.secho, dim=True)) as inbox:
         stock(shop)
-        made = furnish(folder, shop, choose_isolation(click.echo))
+        made = furnish(folder, shop, inbox, choose_isolation(click.echo))
         agent = SupportAgent(settings.PUBLIC_URL, made.agent_key, made.colleague_token, shop, click.echo)
 
         def begin() -> None:
             title, link = click.style("Secondkey is running.", bold=True), click.style(made.link, fg="cyan")
-            click.echo(GREETING.format(title=title, link=link, curl=made.curl, folder=folder))
+            click.echo(GREETING.format(title=title, link=link, curl=made.curl, folder=folder, aim=aim))
             agent.start()
 
         try:

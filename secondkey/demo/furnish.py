@@ -16,6 +16,7 @@ from dispatch.apply import apply_file
 from dispatch.kinds.sandboxes import best_isolation
 from sandbox.errors import Unavailable
 from sandbox.images import ensure_default_image
+from secondkey.demo.inbox import Inbox
 from secondkey.demo.shop import Shop
 
 TENANT = "default"
@@ -47,18 +48,25 @@ def choose_isolation(say: Callable[[str], None]) -> str:
     return isolation
 
 
-def furnish(folder: Path, shop: Shop, isolation: str) -> Furnished:
-    for name in ("secondkey.yaml", "refund_order.py"):
+def furnish(folder: Path, shop: Shop, inbox: Inbox, isolation: str) -> Furnished:
+    def written(name: str) -> str:
         text = files("secondkey.demo").joinpath("files", name).read_text()
-        text = text.replace("shop.example", shop.address).replace(
-            "isolation: container", f"isolation: {isolation}"
-        )
-        (folder / name).write_text(text)
-    set_secret(TENANT, "SHOP_TOKEN", shop.token, actor="cli")
-    apply_file(TENANT, folder / "secondkey.yaml", actor="cli")
+        text = text.replace("shop.example", shop.address)
+        return text.replace("isolation: container", f"isolation: {isolation}")
+
+    for name, value in {"SHOP_TOKEN": shop.token, **inbox.to_store}.items():
+        set_secret(TENANT, name, value, actor="cli")
+    (folder / "refund_order.py").write_text(written("refund_order.py"))
+    config = written("secondkey.yaml")
+    # An earlier, laxer version first, so that the catalog has a difference to show.
+    for text in (config.replace("args.cents > 50000", "args.cents > 90000").replace("$500", "$900"), config):
+        (folder / "secondkey.yaml").write_text(text)
+        apply_file(TENANT, folder / "secondkey.yaml", actor="cli")
 
     you = add_user(TENANT, "you", roles=Role.values, groups=["finance"], actor="cli")
-    colleague = add_user(TENANT, "scripted-colleague", roles=[Role.REVIEWER], groups=["finance"], actor="cli")
+    colleague = add_user(
+        TENANT, "scripted-colleague", roles=[Role.REVIEWER], groups=["finance", "warehouse"], actor="cli"
+    )
     _, agent_key = add_agent(TENANT, "support-agent", roles=["support"], acts_for=["*"], actor="cli")
     _, your_key = add_agent(TENANT, "your-agent", roles=["support"], acts_for=["ada"], actor="cli")
     token = issue_token(colleague, can_vote=True, actor="cli")

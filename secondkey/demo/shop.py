@@ -4,52 +4,24 @@ GET  /customers/{id}/orders, /orders/{id}, /tickets/{id}
 POST /orders/{id}/refund, /address, /notes and /reship, which honour If-Match and Idempotency-Key
 """
 
-import json
 import re
 import secrets
 import threading
-from contextlib import suppress
-from dataclasses import dataclass
-from email.message import Message
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from typing import Any, NamedTuple, Self
+from typing import Any
+
+from secondkey.demo.service import Reply, Request, Service
 
 Json = dict[str, Any]
 
 
-class Reply(NamedTuple):
-    status: int
-    body: Any
-    headers: dict[str, str] = {}
-
-
-@dataclass(frozen=True)
-class Request:
-    method: str
-    path: str
-    headers: Message
-    body: Any
-
-
-class Shop:
+class Shop(Service):
     def __init__(self) -> None:
+        super().__init__()
         self.token = secrets.token_urlsafe(24)
         self.orders: dict[str, Json] = {}
         self.tickets: dict[str, Json] = {}
         self._replies: dict[str, Reply] = {}  # by idempotency key
         self._lock = threading.Lock()
-        self._server = _Server(("127.0.0.1", 0), _Handler)
-        self._server.shop = self
-        self.address = f"127.0.0.1:{self._server.server_port}"
-        self.url = f"http://{self.address}"
-
-    def __enter__(self) -> Self:
-        threading.Thread(target=self._server.serve_forever, args=(0.02,), name="shop", daemon=True).start()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._server.shutdown()
-        self._server.server_close()
 
     def add_order(self, order_id: str, owner: str, total_cents: int, **more: Any) -> None:
         order = {"id": order_id, "owner": owner, "status": "delivered", "total_cents": total_cents}
@@ -102,33 +74,3 @@ class Shop:
     def _revise(self, order: Json, fields: Json) -> Json:
         order.update(fields, revision=order["revision"] + 1)
         return dict(order)
-
-
-class _Server(ThreadingHTTPServer):
-    request_queue_size = 256
-    shop: Shop
-
-
-class _Handler(BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
-    server: _Server
-
-    def do_GET(self) -> None:
-        sent = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        request = Request(self.command, self.path, self.headers, json.loads(sent) if sent else None)
-        status, body, headers = self.server.shop.answer(request)
-        encoded = json.dumps(body).encode()
-        with suppress(ConnectionError):
-            self.send_response(status)
-            self.send_header("Content-Type", "application/json")
-            self.send_header("Content-Length", str(len(encoded)))
-            for name, value in headers.items():
-                self.send_header(name, value)
-            self.end_headers()
-            self.wfile.write(encoded)
-
-    do_POST = do_GET
-
-    def log_message(self, format: str, *args: Any) -> None:
-        pass

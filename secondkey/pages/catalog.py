@@ -47,7 +47,7 @@ def _kind(tool: Tool, catalog: Catalog) -> str:
 
 
 def _redacted(entry: Any, catalog: Catalog) -> Any:
-    """Whatever looks like a secret is masked. A stored secret's name is not one, and a change to it matters."""
+    """Masks whatever looks like a secret. A stored secret's name is not one, and a change to it matters."""
     names = {name for _, name in secrets_named(catalog.config)}
 
     def with_names(written: Any, masked: Any) -> Any:

@@ -77,11 +77,12 @@ def test_the_newcomers_story(docker_engine, tmp_path):
         assert json.loads(own.stdout)["status"] == "pending_approval"
         folder = Path(running.says(r"configuration is in (\S+)\. ")[1])
 
-    assert (running.output.count("/accounts/link/"), "Traceback" in running.output) == (1, False)
+    assert running.output.count("/accounts/link/") == 1
+    assert "Traceback" not in running.output, running.output
     assert not folder.exists()
 
 
-def test_with_no_docker_the_demo_runs_and_says_so(tmp_path):
+def test_with_no_docker_the_demo_says_so_and_shows_the_rest_of_the_desk(tmp_path):
     with demo(tmp_path, DOCKER_HOST=f"unix://{tmp_path}/none.sock") as running, chromium() as browser:
         running.says("No Docker engine was found")
         with watched_page(browser, base_url=running.says(LINK)[1]) as page:
@@ -90,6 +91,24 @@ def test_with_no_docker_the_demo_runs_and_says_so(tmp_path):
             page.goto(running.says(r"A refund is waiting for you: (\S+)")[1])
             page.locator(".approve").click()
             running.says("The first refund: succeeded")
+
+            running.says(r"\[chat\] Approval needed: add_note")  # the last to arrive
+            page.goto("/approvals/")
+            for words in (
+                "1 of 2",
+                "untrusted values",
+                "not yours",
+                "own-confirmation",
+                "Unknown outcomes 1",
+            ):
+                expect(page.locator("main")).to_contain_text(words)
+            open_from_queue(page, "Add a note")
+            expect(page.locator("#effect .line.added")).to_contain_text("engraved")
+            expect(page.get_by_label("through in this run")).to_be_visible()
+            page.goto("/catalog/versions/")
+            expect(page.locator("main")).to_contain_text("What version 2 changed")
+            page.goto("/settings/notifications/")
+            expect(page.locator("#deliveries tr", has_text="ledger").last).to_contain_text("Sent")
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])

@@ -1,4 +1,4 @@
-# The demo's whole configuration. Change it, and `secondkey apply` it while the demo runs.
+# The demo's whole configuration. You can change it and apply it while the demo runs.
 version: 1
 
 credentials:
@@ -130,6 +130,24 @@ rules:
     then: hold
     message: This run has read text that anyone could have written.
 
+  - name: valuable-parcels
+    tools: [change_address]
+    when: resource.total_cents > 50000
+    then: hold
+    message: The warehouse confirms where a valuable parcel goes.
+    approvers: {group: warehouse}
+    require: [comment]
+    remind: 10m
+    escalate: {after: 2m, group: finance}
+    expires: 30m
+
+  - name: own-confirmation
+    tools: [change_address]
+    when: has(resource.staff_order)
+    then: hold
+    message: Staff confirm changes to their own orders.
+    approvers: principal
+
   - name: notes
     tools: [add_note]
     then: hold
@@ -139,3 +157,10 @@ rules:
 budgets:
   - {name: calls-per-run, per: run, measure: calls, limit: 100}
   - {name: refunds-per-day, per: agent, window: 1d, tools: [refund_order], amount: args.cents, limit: 500000}
+
+# Both go to the demo itself, which prints the chat and checks the webhook's signature.
+notifications:
+  channels:
+    chat: {url: {secret: CHAT_URL}}
+  webhooks:
+    ledger: {url: {secret: LEDGER_URL}, signing: {secret: LEDGER_SIGNING}}
