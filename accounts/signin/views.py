@@ -1,5 +1,6 @@
 """One-time links, and a user's own account."""
 
+import json
 from collections.abc import Callable
 from functools import wraps
 from typing import cast
@@ -18,6 +19,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.utils.http import urlencode
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
+from fido2.webauthn import AuthenticationResponse, RegistrationResponse
 
 from accounts import actions
 from accounts.access import find_token
@@ -58,6 +60,22 @@ def factor_page(view: View) -> View:
         return (transaction.atomic(view) if request.method == "POST" else view)(request, **kwargs)
 
     return own_credentials(committing)
+
+
+def takes_passkey(view: View, *, new: bool = False) -> View:
+    """allauth's forms crash on an answer that lacks one of its parts."""
+    answer = RegistrationResponse if new else AuthenticationResponse
+
+    @wraps(view)
+    def checking(request: HttpRequest) -> HttpResponse:
+        if text := request.POST.get("credential"):
+            try:
+                answer.from_dict(json.loads(text))
+            except (KeyError, RecursionError, TypeError, ValueError) as error:
+                raise Refusal("The passkey's answer cannot be read. Go back and try again.") from error
+        return view(request)
+
+    return checking
 
 
 def sign_in(request: HttpRequest) -> HttpResponse:

@@ -95,3 +95,11 @@ def test_removing_the_app_after_confirming_is_recorded(tenant, ada, secret):
 def test_an_admin_can_remove_lost_factors(ada, secret):
     actions.remove_second_factors(ada, actor="cli")
     assert sign_in(visitor(), ada.username).url == "/"
+
+
+@pytest.mark.parametrize("answer", ['{"id": "AA", "response": {}}', "[" * 5000], ids=["incomplete", "deep"])
+def test_a_passkeys_answer_that_cannot_be_read_is_refused(ada, answer):
+    sign_in(client := visitor(), ada.username)
+    for page in ("login/passkey", "login/code", "confirm/passkey", "passkeys/add"):
+        refused = client.post(f"/accounts/{page}/", {"credential": answer})
+        assert (refused.status_code, "cannot be read" in text_of(refused)) == (422, True)
