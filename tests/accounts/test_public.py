@@ -77,12 +77,15 @@ def test_the_documented_proxy_carries_sign_in_and_the_live_socket(tmp_path):
         link = instance.serve().says(r"https://\S+/link/\S+")[0]
         eventually(lambda: is_listening(port))
         tls = ssl.create_default_context(cafile=tmp_path / "cert.pem")
-        with httpx2.Client(verify=tls, timeout=60, trust_env=False, headers={"Origin": public}) as browser:
+        forging = {"Origin": public, "X-Forwarded-For": "203.0.113.9"}
+        with httpx2.Client(verify=tls, timeout=60, trust_env=False, headers=forging) as browser:
             token = re.search(r'name="csrfmiddlewaretoken" value="(\w+)"', browser.get(link).text)[1]
             form = {"csrfmiddlewaretoken": token, "name": "ada", "password": PASSWORD, "again": PASSWORD}
             assert browser.post(link, data=form).status_code == 302
             page = browser.get(f"{public}/settings/users/")
             assert (page.status_code, "strict-transport-security" in page.headers) == (200, True)
+            log = instance.run("audit", "search", "--events", "--json", "kind:user.signed_in").stdout
+            assert ("127.0.0.1" in log, "203.0.113.9" in log) == (True, False)
             assert all(cookie.secure for cookie in browser.cookies.jar)
             assert browser.get(f"{instance.url}/settings/").headers["location"] == f"{public}/settings/"
             assert browser.get(f"{instance.url}/healthz").status_code == 200
