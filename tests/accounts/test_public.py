@@ -4,13 +4,16 @@ import socket
 import ssl
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import httpx2
 import pytest
+from click.testing import CliRunner
 from django.test import override_settings
 from websockets.sync.client import connect
 
 from accounts.checks import unsafe_for_public
+from secondkey.cli import main
 from tests.support.accounts import PASSWORD
 from tests.support.needs import ROOT, lacking
 from tests.support.ports import free_port
@@ -36,6 +39,13 @@ def test_each_unsafe_setting_is_named(tmp_path, url, proxies, mode, causes):
     (tmp_path / "keys.json").chmod(mode)
     with override_settings(PUBLIC_URL=url, TRUSTED_PROXIES=proxies, DATA_FOLDER=tmp_path):
         assert all(cause in problem for cause, problem in zip(causes, unsafe_for_public(), strict=True))
+
+
+def test_serve_refuses_a_public_address_without_https(tenant, monkeypatch):
+    listener = SimpleNamespace(getsockname=lambda: ("192.0.2.1", 8000))  # so that nothing really listens
+    monkeypatch.setattr("secondkey.cli.serve.listen", lambda *_: listener)
+    refused = CliRunner().invoke(main, ["serve", "--host", "192.0.2.1"], catch_exceptions=False)
+    assert (refused.exit_code, "not safe to listen on 192.0.2.1" in refused.stderr) == (1, True)
 
 
 def test_djangos_deployment_checks_pass_with_an_https_address(tmp_path):
