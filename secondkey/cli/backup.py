@@ -21,8 +21,9 @@ _every_tenant = click.option(
 
 SINCE = """\
 Whatever happened after the backup is forgotten. Before you start the gateway:
-  - revoke again any key, token or user that was revoked since, and repeat any freeze or erasure;
-  - an agent that retries a request first made since then makes a new call, idempotency key or not."""
+  - revoke again any key, token or user that was revoked since, and repeat any rotation, freeze or erasure;
+  - an agent that retries a request first made since then makes a new call, idempotency key or not.
+    To keep its write from running twice, run: secondkey freeze --writes"""
 
 
 @click.command()
