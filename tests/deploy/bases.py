@@ -12,8 +12,10 @@ from pathlib import Path
 from tests.support.needs import ROOT
 from tests.support.postgres import postgres_programs
 
-SYSTEM = ["dash", "coreutils", "libc-bin", "libstdc++6", "tzdata"]
-NOT_NEEDED = re.compile(r"libllvm.*|postgresql(-client)?-common|locales.*|debconf|dpkg|perl.*|adduser")
+SYSTEM = ["bash", "dash", "coreutils", "libc-bin", "libstdc++6", "tzdata"]  # ldd is a bash script
+NOT_NEEDED = re.compile(
+    r"libllvm.*|postgresql(-client)?-common|locales.*|debconf|dpkg|base-files|perl.*|adduser"
+)
 ACCOUNTS = {"root": 0, "postgres": 999, "redis": 998, "nobody": 65534}
 MERGED = ("bin", "sbin", "lib", "lib64")
 # As much of the official image's entry point as compose.yaml relies on.

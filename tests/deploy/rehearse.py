@@ -66,6 +66,14 @@ class Deployment:
     def in_web(self, *command, stdin=""):
         return self.compose("exec", "-T", "web", *command, stdin=stdin)
 
+    def apply(self):
+        (config := self.engine.folder / "config").mkdir(exist_ok=True)
+        (config / "close.py").write_text(TOOL)
+        (config / "secondkey.yaml").write_text(json.dumps(CATALOG))
+        self.compose(
+            "run", "--rm", "-T", "-v", f"{config}:/config:ro", "web", "apply", "/config/secondkey.yaml"
+        )
+
     def request(self, path, bearer="", body=None):
         """To the published port, as the proxy on the engine's machine would send it."""
         headers = [
@@ -84,7 +92,7 @@ class Deployment:
         return json.loads(done.stdout or "{}")
 
     def start(self, *arguments):
-        self.compose("up", "--detach", *arguments)
+        self.compose(*arguments)
         deadline = time.monotonic() + 300
         while self.request("/healthz").get("status") != "ready":
             assert time.monotonic() < deadline, "it never became ready"
@@ -104,10 +112,8 @@ class Deployment:
 
 def rehearse(deployment):
     deployment.compose("build")
-    deployment.start("--scale", "worker=2")
-    for name, text in {"close.py": TOOL, "secondkey.json": json.dumps(CATALOG)}.items():
-        deployment.in_web("tee", f"/tmp/{name}", stdin=text)
-    deployment.in_web("secondkey", "apply", "/tmp/secondkey.json")
+    deployment.start("up", "--detach", "--scale", "worker=2")
+    deployment.apply()
     key = deployment.in_web("secondkey", "agent", "add", "helper")
     deployment.in_web("secondkey", "user", "add", "rita", "--role", "reviewer")
     token = deployment.in_web("secondkey", "user", "token", "rita", "--can-vote")
@@ -126,11 +132,15 @@ def rehearse(deployment):
         uid, *socket = facts.split()
         assert (uid != "0", bool(socket)) == (True, service == "worker"), (service, facts)
 
+    print(deployment.compose("exec", "-T", "worker", "secondkey", "doctor"))
+
     second = deployment.hold(key)
-    deployment.in_web("secondkey", "backup", "/data/rehearsal.backup")
+    deployment.in_web("secondkey", "backup", "/data/today.skb", "--passphrase", stdin="open sesame")
     deployment.compose("stop", "web", "worker")
-    deployment.compose("run", "--rm", "-T", "web", "restore", "/data/rehearsal.backup", "--replace")
-    deployment.start()
+    deployment.compose(
+        "run", "--rm", "-T", "web", "restore", "/data/today.skb", "--replace", stdin="open sesame"
+    )
+    deployment.start("start", "web", "worker")
     deployment.approve(second, key, token)
     print(deployment.in_web("secondkey", "audit", "verify"))
 
