@@ -136,7 +136,8 @@ def test_a_backup_goes_back_into_sqlite_with_its_events_unchanged(past, restored
     assert again["audit_event"][: len(sealed)] == sealed
     assert again["accounts_secret"] == before["accounts_secret"]
     assert not {"django_session", "dispatch_claim"} & set(again)
-    assert "The audit log verifies" in Instance(tmp_path, **SQLITE).run("restore", "again").stderr
+    if restored.settings["SECONDKEY_DATABASE_URL"]:  # from SQLite to SQLite is how `restored` was made
+        assert "The audit log verifies" in Instance(tmp_path, **SQLITE).run("restore", "again").stderr
 
 
 def test_data_is_replaced_only_when_asked_and_only_by_a_whole_backup(past, tmp_path):
