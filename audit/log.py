@@ -10,7 +10,7 @@ from django.conf import settings
 from django.db import connection
 from django.utils import timezone
 
-from audit import rows
+from audit import plain, rows
 from audit.events import Kind
 from audit.proof import formats
 
@@ -32,11 +32,10 @@ def record(kind: Kind, tenant: str, actor: str, payload: dict[str, Any], *, call
     at, payload_hash = formats.timestamp(timezone.now()), formats.salted_hash(salt, text)
     actor = _UNSTORABLE.sub("\ufffd", actor[:200])
     mac = mac_of(formats.leaf(tenant, kind, at, actor, call_id, payload_hash), None)
-    with connection.cursor() as cursor:
-        cursor.execute(
-            _INSERT,
-            [tenant, str(kind), rows.stored_time(at), actor, call_id, text.decode(), salt, payload_hash, mac],
-        )
+    stored_at = rows.stored_time(at)
+    plain.execute(
+        _INSERT, tenant, str(kind), stored_at, actor, call_id, text.decode(), salt, payload_hash, mac
+    )
 
 
 def is_genuine(row: rows.Row) -> bool:

@@ -8,6 +8,7 @@ from functools import cache
 from typing import Any, TypeVar
 
 from django.db import DEFAULT_DB_ALIAS, connections
+from django.db.backends.utils import CursorWrapper
 from django.db.models import BigIntegerField, BooleanField, CharField, Field, Model
 
 M = TypeVar("M", bound=Model)
@@ -17,14 +18,14 @@ _AS_IS: dict[type, type] = {CharField: str, BooleanField: bool, BigIntegerField:
 
 
 def query(sql: str, *values: Any) -> list[tuple[Any, ...]]:
-    with connections[DEFAULT_DB_ALIAS].cursor() as cursor:
+    with _cursor() as cursor:
         cursor.execute(sql, values)
         return list(cursor.fetchall())
 
 
 def execute(sql: str, *values: Any) -> int:
     """How many rows it changed."""
-    with connections[DEFAULT_DB_ALIAS].cursor() as cursor:
+    with _cursor() as cursor:
         cursor.execute(sql, values)
         return int(cursor.rowcount)
 
@@ -73,6 +74,18 @@ def stored(model: type[Model], /, **values: Any) -> list[Any]:
         else fields[name].get_db_prep_save(value, database)
         for name, value in values.items()
     ]
+
+
+def _cursor() -> CursorWrapper:
+    """On PostgreSQL, one whose statements are prepared, and so planned once for each connection."""
+    database = connections[DEFAULT_DB_ALIAS]
+    if database.vendor != "postgresql":
+        return database.cursor()
+    from psycopg import Cursor
+
+    database.ensure_connection()
+    with database.wrap_database_errors:
+        return CursorWrapper(Cursor(database.connection), database)
 
 
 @cache

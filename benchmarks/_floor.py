@@ -13,14 +13,15 @@ from django.db import connection, transaction
 from django.http import HttpResponse
 from django.urls import path
 
+from audit import plain
 from secondkey.startup import set_up_django
 
 upstream = httpx2.Client(trust_env=False)
 
 
 def commit(text):
-    with transaction.atomic(), connection.cursor() as cursor:
-        cursor.execute("INSERT INTO floor (body) VALUES (%s)", [text])
+    with transaction.atomic():
+        plain.execute("INSERT INTO floor (body) VALUES (%s)", text)
 
 
 def relay(body):

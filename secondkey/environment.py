@@ -67,5 +67,5 @@ def _postgresql(url: str) -> dict[str, Any]:
     return {
         "ENGINE": "django.db.backends.postgresql",
         **connection,
-        "OPTIONS": {"connect_timeout": 5, **options, "pool": pool},
+        "OPTIONS": {"connect_timeout": 5, "prepare_threshold": 2, **options, "pool": pool},
     }
