@@ -18,6 +18,8 @@ from dispatch.models import Call
 
 GROUP = "changes"
 RESUBSCRIBE_SECONDS = 1
+# Messages made this close together go as one, and after the answer to the request that made them.
+GATHER_SECONDS = 0.002
 SEND_SECONDS = 5  # so that messages for a Redis that hangs do not pile up
 logger = logging.getLogger(__name__)
 
@@ -25,7 +27,8 @@ logger = logging.getLogger(__name__)
 Message = dict[str, Any]
 _listeners: list[Callable[[Message], None]] = []
 _loop: asyncio.AbstractEventLoop | None = None
-_starting = threading.Lock()
+_unsent: dict[asyncio.AbstractEventLoop, list[Message]] = {}
+_lock = threading.Lock()
 
 
 def announce(call: Call) -> None:
@@ -39,9 +42,15 @@ def announce_tenant(tenant: str) -> None:
 
 def publish(message: Message) -> None:
     """From any thread, without waiting. The layer is only ever used on one event loop."""
-    if loop := _loop or _own_loop():
-        with suppress(RuntimeError):  # the loop closed, at shutdown
-            asyncio.run_coroutine_threadsafe(_send(message), loop)
+    loop = _loop or _own_loop()
+    if loop is None or loop.is_closed():
+        return
+    with _lock:
+        gathering = _unsent.setdefault(loop, [])
+        gathering.append(message)
+        if len(gathering) == 1:
+            with suppress(RuntimeError):  # the loop has just closed, at shutdown
+                asyncio.run_coroutine_threadsafe(_send_gathered(), loop)
 
 
 @contextmanager
@@ -64,7 +73,8 @@ async def relay() -> None:
             channel = await layer.new_channel()
             await layer.group_add(GROUP, channel)
             while True:
-                _deliver(await layer.receive(channel))
+                for message in (await layer.receive(channel))["messages"]:
+                    _deliver(message)
         except Exception as error:
             logger.warning("Live updates are interrupted: %s", error)
             await asyncio.sleep(RESUBSCRIBE_SECONDS)
@@ -78,10 +88,13 @@ def _deliver(message: Message) -> None:
             logger.exception("A listener failed")
 
 
-async def _send(message: Message) -> None:
+async def _send_gathered() -> None:
+    await asyncio.sleep(GATHER_SECONDS)
+    with _lock:
+        messages = _unsent.pop(asyncio.get_running_loop())
     try:
         async with asyncio.timeout(SEND_SECONDS):
-            await get_channel_layer().group_send(GROUP, message)
+            await get_channel_layer().group_send(GROUP, {"type": "changes", "messages": messages})
     except Exception as error:
         logger.info("A live update was lost: %s", error)
 
@@ -89,7 +102,7 @@ async def _send(message: Message) -> None:
 def _own_loop() -> asyncio.AbstractEventLoop | None:
     """For a process that serves nothing. Without Redis there is nobody that it could reach."""
     global _loop
-    with _starting:
+    with _lock:
         if _loop is None and settings.REDIS_URL:
             _loop = asyncio.new_event_loop()
             threading.Thread(target=_loop.run_forever, name="changes", daemon=True).start()
