@@ -30,7 +30,7 @@ if __name__ == "__main__":
 
     count, newest, new_id = int(sys.argv[1]), Call.objects.latest("id").id, "'call_0' || (10000000 + n)"
     with transaction.atomic():
-        copy(Call, f"id = '{newest}'", count, id=new_id, fingerprint="CAST(n * 7919 AS TEXT)")
+        copy(Call, f"id = '{newest}'", count, id=new_id, fingerprint="CAST(CAST(n AS BIGINT) * 7919 AS TEXT)")
         copy(Spend, f"call_id = '{newest}'", count, call_id=new_id)
         # Marked as sealed, in a tenant of their own: they deepen the indexes, and the sealer passes them by.
         copy(Event, f"call_id = '{newest}'", count, call_id=new_id, tenant="'past'", position="n")

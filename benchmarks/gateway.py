@@ -107,7 +107,7 @@ def peers(bench):
         _peers.fastmcp(bench.stack, bench.folder(), python, bench.upstream),
     ]
     comparisons = []
-    for database in DATABASES:
+    for database in bench.options.database or DATABASES:
         port = bench.module("_floor", f"{bench.upstream}/echo", **bench.instance(database).settings)
         floor, instance = Target(f"Floor, {database}", port, "/call"), bench.gateway(database, mcp=True)
         ours = [
@@ -140,7 +140,7 @@ def compare(target, plain):
 
 
 def size(bench):
-    for database in DATABASES:
+    for database in bench.options.database or DATABASES:
         full = bench.gateway(database)
         stored = rest(full, f"{database}, {bench.options.stored:,} stored calls")
         stored.alone(1)
@@ -159,7 +159,7 @@ def size(bench):
 def waiting(bench):
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 16384), most_files))
-    for database in DATABASES:
+    for database in bench.options.database or DATABASES:
         instance, idle = bench.gateway(database), rest(bench.gateway(database), "idle")
         busy, agent = rest(instance, f"{database}, 2,000 waiting"), AgentClient(instance.url, instance.key)
         busy.together(2)
@@ -199,6 +199,7 @@ def footprint(bench):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="./dev bench gateway", description=__doc__)
     parser.add_argument("--part", choices=PARTS, action="append", help="By default, all of them.")
+    parser.add_argument("--database", choices=DATABASES, action="append", help="By default, both.")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--stored", type=int, default=1_000_000)
     parser.add_argument("--calls", type=int, default=100_000)
