@@ -84,8 +84,9 @@ def _cursor() -> CursorWrapper:
     from psycopg import Cursor
 
     database.ensure_connection()
+    wrap = database.make_debug_cursor if database.queries_logged else database.make_cursor
     with database.wrap_database_errors:
-        return CursorWrapper(Cursor(database.connection), database)
+        return wrap(Cursor(database.connection))  # type: ignore[arg-type]
 
 
 @cache
