@@ -1,5 +1,6 @@
 """Fetching a tool's requirements for an image. Wheels only, so no package's code runs on the host."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -18,11 +19,11 @@ def fetch(
 ) -> Path:
     """A layer, as a tar file in `folder`. The host's own installer settings, such as its index, apply."""
     target = folder / "packages"
-    command = [*_installer(python), "--target", str(target), "--only-binary=:all:"]
+    command = [*_installer(python, progress), "--target", str(target), "--only-binary=:all:"]
     command += ["--python-version", python["version"], "--", *requirements]
-    said = []
+    said, env = [], {"UV_SYSTEM_CERTS": "1", **os.environ}
     with subprocess.Popen(
-        command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, cwd=folder
+        command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, cwd=folder, env=env
     ) as run:
         for line in filter(None, map(str.strip, run.stdout or ())):
             said.append(line)
@@ -34,10 +35,15 @@ def fetch(
     return folder / "layer.tar"
 
 
-def _installer(python: dict[str, Any]) -> list[str]:
+def _installer(python: dict[str, Any], progress: Callable[[str], object]) -> list[str]:
     machine, (libc, version) = python["machine"], python["libc"]
     glibc = int(version.split(".")[1]) if libc == "glibc" else 0
-    if find_spec("pip"):
+    uv = shutil.which("uv") or shutil.which("uv", path=Path(sys.executable).parent)
+    # pip picks wheels for the image's Python, but their dependencies for its own.
+    suits_pip = python["version"].split(".")[:2] == [str(part) for part in sys.version_info[:2]]
+    if find_spec("pip") and (suits_pip or not uv):
+        if not suits_pip:
+            progress(f"The image has Python {python['version']}, so pip may miss a dependency. uv would not.")
         platforms = [f"manylinux_2_{minor}" for minor in range(glibc, 4, -1)] + ["manylinux2014"]
         platforms = platforms if glibc else ["musllinux_1_2", "musllinux_1_1"]
         quiet = [
@@ -54,7 +60,7 @@ def _installer(python: dict[str, Any]) -> list[str]:
             *quiet,
             *(f"--platform={name}_{machine}" for name in platforms),
         ]
-    if uv := shutil.which("uv") or shutil.which("uv", path=Path(sys.executable).parent):
+    if uv:
         system = "unknown-linux-musl" if not glibc else "manylinux_2_28" if glibc >= 28 else "manylinux2014"
         options = ["--compile-bytecode", "--python", sys.executable, f"--python-platform={machine}-{system}"]
         return [uv, "pip", "install", *options]
