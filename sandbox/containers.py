@@ -58,6 +58,8 @@ class Container(Box):
 
     def destroy(self) -> None:
         self.channel.release()
+        # The SDK's response first, or it would later try to flush a closed socket, and print the error.
+        getattr(self._attachment, "_response", self._attachment).close()
         self._attachment.close()
         self.rung.reaper.remove(self.engine, self.name)
 
