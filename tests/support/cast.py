@@ -2,7 +2,8 @@
 
 import json
 import secrets
-from functools import cached_property
+import threading
+from functools import wraps
 
 from django.conf import settings
 
@@ -17,9 +18,23 @@ def new_tenant():
     return Tenant.objects.create(name=f"t-{secrets.token_hex(5)}").name
 
 
+def made_once(make):
+    """Like cached_property, which from Python 3.12 no longer keeps threads from each making one."""
+
+    @wraps(make)
+    def get(cast):
+        with cast.lock:
+            if make not in cast.made:
+                cast.made[make] = make(cast)
+            return cast.made[make]
+
+    return property(get)
+
+
 class Cast:
     def __init__(self, tenant, folder):
         self.tenant, self.folder = tenant, folder
+        self.made, self.lock = {}, threading.Lock()
 
     def apply(self, config, files=None):
         """`config` is a dict or YAML text. `files` maps paths beside it to their text."""
@@ -50,19 +65,19 @@ class Cast:
         client.user = user
         return client
 
-    @cached_property
+    @made_once
     def agent(self):
         return self.new_agent("helper")
 
-    @cached_property
+    @made_once
     def reviewer(self):
         return self.new_person("rita", "reviewer")
 
-    @cached_property
+    @made_once
     def auditor(self):
         return self.new_person("audrey", "auditor", can_vote=False)
 
-    @cached_property
+    @made_once
     def admin(self):
         return self.new_person("adam", "admin", can_vote=False)
 
