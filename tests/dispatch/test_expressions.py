@@ -95,8 +95,8 @@ def test_money_knows_each_currencys_minor_unit(amount, currency, shown):
         ("/srv/database", "/srv/data", False),
         ("docs/a.md", ".", True),
         ("docs/../../a.md", ".", False),
-        ("c:/work/a", "C:\\Work", True),
-        ("C:\\Work\\..\\a", "C:\\Work", False),
+        ("c:/data/a", "C:\\Data", True),
+        ("C:\\Data\\..\\a", "C:\\Data", False),
     ],
 )
 def test_path_within_resolves_dots_and_compares_whole_names(path, root, within):
