@@ -1,4 +1,4 @@
-# The scaled size on one machine. Copy env.example to .env first; docs/operations.md has the steps.
+# The scaled size on one machine. Copy env.example to .env first; docs/guides/operations.md has the steps.
 
 x-secondkey: &secondkey
   image: ${SECONDKEY_IMAGE:-secondkey}
@@ -17,6 +17,8 @@ x-secondkey: &secondkey
     SECONDKEY_DATABASE_URL: postgresql://secondkey@postgres/secondkey
     PGPASSWORD: ${POSTGRES_PASSWORD:?set it in .env}
     SECONDKEY_REDIS_URL: redis://redis
+    SECONDKEY_SMTP_URL: ${SECONDKEY_SMTP_URL:-}
+    SECONDKEY_MAIL_FROM: ${SECONDKEY_MAIL_FROM:-}
     # A proxy on this machine arrives from Docker's own gateway address.
     SECONDKEY_TRUSTED_PROXIES: ${SECONDKEY_TRUSTED_PROXIES:-172.16.0.0/12,192.168.0.0/16}
 

@@ -17,12 +17,17 @@ from tests.support.postgres import database_settings
 LISTENER = socket.create_server(("127.0.0.1", 0), backlog=512)
 
 data = tempfile.mkdtemp(prefix="secondkey-tests-")
-atexit.register(shutil.rmtree, data, ignore_errors=True)
+for folder in (data, f"{data}-snapshots"):
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
 os.environ.update(
     database_settings(),
     SECONDKEY_DATA=data,
     SECONDKEY_URL=f"http://127.0.0.1:{LISTENER.getsockname()[1]}",
     SECONDKEY_REDIS_URL="",
+    # Booting a guest is slow, so only the tests that ask for that rung get a kernel.
+    SECONDKEY_MICROVM_KERNEL=f"{data}/no-kernel",
+    SECONDKEY_MICROVM_ACCEL="tcg",
+    SECONDKEY_MICROVM_SNAPSHOTS=f"{data}-snapshots",
 )
 set_up_django()
 
@@ -39,7 +44,7 @@ pytest_plugins = ["tests.support.docker"]
 
 @pytest.fixture(scope="session")
 def db():
-    open_data()
+    open_data(create=True)
 
 
 @pytest.fixture
@@ -51,7 +56,7 @@ def tenant(db):
 @pytest.fixture(scope="session")
 def server(db):
     """The real server and its Celery worker, on threads of this process. Gives its address."""
-    from secondkey.server import Server
+    from secondkey.runtime.server import Server
 
     ready = threading.Event()
     running = Server(on_ready=ready.set)

@@ -141,6 +141,7 @@ def rehearse(deployment):
         "run", "--rm", "-T", "web", "restore", "/data/today.skb", "--replace", stdin="open sesame"
     )
     deployment.start("start", "web", "worker")
+    deployment.in_web("secondkey", "freeze", "--writes", "--lift")
     deployment.approve(second, key, token)
     print(deployment.in_web("secondkey", "audit", "verify"))
 

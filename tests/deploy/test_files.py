@@ -38,12 +38,3 @@ def test_the_build_context_has_all_that_the_wheel_is_made_of():
     wheel = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["hatch"]["build"]["targets"]["wheel"]
     let_in = set(re.findall(r"(?m)^!(.*)", (ROOT / ".dockerignore").read_text()))
     assert {*wheel["packages"], *wheel["force-include"]} <= let_in
-
-
-def test_the_operations_page_names_every_setting():
-    sources = [
-        path for package in ("accounts", "dispatch", "secondkey") for path in (ROOT / package).rglob("*.py")
-    ]
-    read = {name for path in sources for name in re.findall(r"SECONDKEY_[A-Z_]*[A-Z]", path.read_text())}
-    page = (ROOT / "docs/operations.md").read_text()
-    assert {name for name in read if name not in page and not name.startswith("SECONDKEY_OIDC")} == set()

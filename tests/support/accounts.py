@@ -1,9 +1,14 @@
 """Users, page clients and events, for tests of accounts and settings."""
 
+import base64
 import json
+import re
 import secrets
+import time
 from html import unescape
 
+from cryptography.hazmat.primitives.hashes import SHA1
+from cryptography.hazmat.primitives.twofactor.totp import TOTP
 from django.test import Client
 
 from accounts.actions import add_user
@@ -27,6 +32,15 @@ def new_user(tenant, name="ada", roles=("reviewer",), **fields):
 
 def sign_in(client, name, password=PASSWORD, **extra):
     return client.post("/accounts/login/", {"login": name, "password": password}, **extra)
+
+
+def add_app(user):
+    """The session in which the user added an authenticator app, and the app's next code."""
+    sign_in(client := visitor(), user.username)
+    secret = re.search(r">([A-Z2-7]{32})<", text_of(client.get("/accounts/app/add/")))[1]
+    app = TOTP(base64.b32decode(secret), 6, SHA1(), 30)
+    assert client.post("/accounts/app/add/", {"code": app.generate(time.time()).decode()}).status_code == 302
+    return client, app.generate(time.time() + 30).decode()
 
 
 def is_signed_in(client):

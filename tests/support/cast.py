@@ -38,7 +38,7 @@ class Cast:
 
     def apply(self, config, files=None):
         """`config` is a dict or YAML text. `files` maps paths beside it to their text."""
-        from dispatch.apply import apply_file
+        from dispatch.configuring.apply import apply_file
 
         text = config if isinstance(config, str) else json.dumps(config)
         for name, content in {"secondkey.yaml": text, **(files or {})}.items():
@@ -61,7 +61,7 @@ class Cast:
     def new_person(self, name, *roles, can_vote=True, **fields):
         """A client with `.user`, its User, and `.bearer`, its token."""
         user = add_user(self.tenant, name, roles=roles or ("reviewer",), actor="cli", **fields)
-        client = PersonClient(settings.PUBLIC_URL, issue_token(user, can_vote=can_vote, actor="cli"))
+        client = PersonClient(settings.PUBLIC_URL, issue_token(user, can_vote=can_vote, actor=user.actor))
         client.user = user
         return client
 
@@ -83,6 +83,8 @@ class Cast:
 
     def approved(self, call):
         """Have the reviewer approve it, and return it once it has ended."""
+        if self.reviewer.approval(call)["must_reveal"]:
+            self.reviewer.post(f"/approvals/{call['id']}/reveal")
         response = self.reviewer.approve(call)
         assert response.status_code == 200, response.text
         return self.agent.outcome(call)

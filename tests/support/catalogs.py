@@ -2,8 +2,10 @@
 
 import json
 
-from dispatch.config.load import load
-from dispatch.kinds.base import Invocation
+from dispatch.catalog.kind import Invocation
+from dispatch.configuring.load import load
+from dispatch.policy import judge
+from dispatch.policy.effect import Effect
 
 TRACEPARENT = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01"
 
@@ -30,6 +32,23 @@ def variables_for(args, principal="ann"):
 
 
 def open_session(kind, args, *, secrets=None, call_id="call_1"):
-    return kind.open(
-        Invocation("default", call_id, "run_1", TRACEPARENT, variables_for(args), (secrets or {}).get)
+    invocation = Invocation(
+        "default", call_id, "run_1", TRACEPARENT, variables_for(args), (secrets or {}).get
     )
+    return allowed(kind.open(invocation))
+
+
+def allowed(session):
+    """Its `run` takes an inspection, and is given a Start for that effect."""
+    run, variables = session.run, session.invocation.variables
+
+    def run_inspected(found, key):
+        seen = {name: getattr(found, name) for name in ("request", "resource", "version")} if found else {}
+        seen = seen or {"request": session.kind.request(variables)}
+        effect = Effect(
+            arguments=variables["args"], principal=variables.get("principal"), tool_version="", **seen
+        )
+        return run(judge.resume(effect, None), key)
+
+    session.run = run_inspected
+    return session

@@ -9,10 +9,11 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 
 class Authority:
-    def __init__(self):
+    def __init__(self, *, says_what_it_signs=True):
         self.key = ec.generate_private_key(ec.SECP256R1())
         signs = x509.KeyUsage(*[False] * 5, True, True, False, False)
-        self.pem = self._sign("Test CA", self.key, (x509.BasicConstraints(True, None), True), (signs, True))
+        usage = [(signs, True)] * says_what_it_signs
+        self.pem = self._sign("Test CA", self.key, (x509.BasicConstraints(True, None), True), *usage)
 
     def issue(self, name):
         """A certificate followed by its key, as PEM text."""

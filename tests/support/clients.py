@@ -56,6 +56,15 @@ class AgentClient(Client):
     def now(self, call):
         return self.outcome(call, wait=0)
 
+    def plan(self, calls, *, key=None, wait=60, run="run", **more):
+        """The plan object of (tool, arguments) pairs, once each is held, final or waiting its turn."""
+        rows = [{"tool": tool, "arguments": arguments} for tool, arguments in calls]
+        body = {"calls": rows, "run": run, "on_behalf_of": "ada", **more}
+        return understood(self.post("/plans", body, headers=key and {"Idempotency-Key": key}, wait=wait))
+
+    def plan_outcome(self, plan, wait=60):
+        return understood(self.get(f"/plans/{plan['id']}", wait=wait))
+
     def turn(self, calls, *, run="run", turn=1, wait=60, **more):
         """An OpenAI Chat turn of (tool, arguments) pairs."""
         tool_calls = [

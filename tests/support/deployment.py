@@ -29,7 +29,13 @@ class Service:
         self._forks, self._arguments, self.process = forks, arguments, None
 
     def start(self, first=()):
-        self.process = self._forks.start(*self._arguments, first=first).says("is ready")
+        """It exits if the database goes while it starts, and is then started again, as by a supervisor."""
+        for _ in range(5):
+            self.process = self._forks.start(*self._arguments, first=first)
+            if "is ready" in self.process.says("is ready|The database could not be used").output:
+                return
+            self.process.wait()
+        raise RuntimeError(self.process.output)
 
     def kill(self):
         self.process.kill()
@@ -108,11 +114,13 @@ class Deployment(ExitStack):
             self.parts |= {f"{name} {number}": each for number, each in enumerate(services, 1)}
         return self
 
-    def guard(self, config, token):
+    def guard(self, config, token, **secrets):
         """Apply a catalog, and give each web process an `agent` and a `reviewer`, who has every role."""
         file = self.folder / "secondkey.yaml"
         file.write_text(json.dumps(config))
-        key, user_token = self.run(file, token, module="tests.support.furnish").split()[-2:]
+        key, user_token = self.run(
+            file, token, *map("=".join, secrets.items()), module="tests.support.furnish"
+        ).split()[-2:]
         for web in self.webs:
             web.agent, web.reviewer = AgentClient(web.url, key), PersonClient(web.url, user_token)
 

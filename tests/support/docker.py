@@ -18,9 +18,9 @@ from pathlib import Path
 import docker
 import pytest
 
-from sandbox.engine import connect
+from sandbox.docker.engine import connect
+from sandbox.docker.images import ensure_default_image
 from sandbox.errors import Unavailable
-from sandbox.images import ensure_default_image
 from tests.support.needs import lacking
 
 # Ends the engine when its stdin does, so that even a killed test run leaves none behind.
@@ -117,7 +117,7 @@ def docker_engine():
             connect()
         except Unavailable:
             lacking("a Docker engine")
-    from dispatch.kinds import sandboxes
+    from dispatch.kinds.sandboxed import sandboxes
 
     with running_engine() as engine:
         yield engine

@@ -19,7 +19,13 @@ from itertools import count
 from tests.support.needs import ROOT
 from tests.support.waiting import eventually
 
-WARM = ("secondkey.server", "secondkey.urls", "dispatch.tasks", "dispatch.apply", "secondkey.keys.holding")
+WARM = (
+    "secondkey.runtime.server",
+    "secondkey.urls",
+    "dispatch.tasks",
+    "dispatch.configuring.apply",
+    "secondkey.operations.keys.holding",
+)
 
 
 class Forks:
@@ -107,8 +113,8 @@ def _take_orders():
 
 
 def _become(module, arguments, first, log):
-    from dispatch import queue
-    from secondkey.keys import holding
+    from dispatch.scheduling import queue
+    from secondkey.operations.keys import holding
 
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     for stream in (1, 2):

@@ -5,12 +5,13 @@ import sys
 from secondkey.startup import open_data
 
 if __name__ == "__main__":
-    open_data()
+    open_data(create=True)
     from accounts.actions import add_agent, add_user, issue_token, set_secret
     from accounts.models import Role
-    from dispatch.apply import apply_file
+    from dispatch.configuring.apply import apply_file
 
-    set_secret("default", "SHOP_TOKEN", sys.argv[2], actor="cli")
+    for name, value in [("SHOP_TOKEN", sys.argv[2]), *(each.split("=", 1) for each in sys.argv[3:])]:
+        set_secret("default", name, value, actor="cli")
     apply_file("default", sys.argv[1], actor="cli")
     print(add_agent("default", "helper", roles=["support"], acts_for=["*"], actor="cli")[1])
     print(

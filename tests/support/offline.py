@@ -2,8 +2,8 @@
 
 import json
 
-from dispatch.catalog import Catalog
-from dispatch.config.document import Bundle, Config
+from dispatch.catalog.in_force import Catalog
+from dispatch.catalog.schema.document import Bundle, Config
 from tests.support.needs import outside_data
 
 

@@ -7,8 +7,8 @@ from unittest import mock
 from django.db import transaction
 from django.utils import timezone
 
-from dispatch import queue
 from dispatch.models import Approval, Call
+from dispatch.scheduling import queue
 
 
 @contextmanager

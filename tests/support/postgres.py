@@ -10,14 +10,10 @@ from pathlib import Path
 
 import psycopg
 
+from secondkey.demo.database import postgres_programs
 from tests.support.ports import free_port
 
 SERVER_URL = "SECONDKEY_TEST_POSTGRES"
-
-
-def postgres_programs():
-    found = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb")) or [shutil.which("initdb")]
-    return found[-1] and Path(found[-1]).parent
 
 
 class Postgres:

@@ -64,6 +64,8 @@ class Process:
 
 
 class Instance:
+    command = SECONDKEY
+
     def __init__(self, folder, **settings):
         self.folder, self.port, self.processes = folder, free_port(), []
         self.url = f"http://127.0.0.1:{self.port}"
@@ -82,7 +84,7 @@ class Instance:
     def run(self, *arguments, stdin=None, check=True):
         env = os.environ | self.settings
         done = subprocess.run(
-            [*SECONDKEY, *arguments],
+            [*self.command, *arguments],
             input=stdin,
             env=env,
             cwd=self.folder,
@@ -95,7 +97,7 @@ class Instance:
 
     def start(self, *arguments, **options):
         process = Process(
-            [*SECONDKEY, *arguments], env=os.environ | self.settings, cwd=self.folder, **options
+            [*self.command, *arguments], env=os.environ | self.settings, cwd=self.folder, **options
         )
         self.processes.append(process)
         return process

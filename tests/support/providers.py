@@ -167,6 +167,7 @@ class Anthropic(OpenAIResponses):
             "role": "assistant",
             "model": "m",
             "content": [{"type": "thinking", "thinking": "Hm.", "signature": "s"}, *uses],
+            "stop_reason": "tool_use" if uses else "end_turn",
             "usage": {"input_tokens": 60, "cache_read_input_tokens": 40, "output_tokens": 20},
         }
 

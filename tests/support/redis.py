@@ -11,8 +11,8 @@ def has_redis():
 
 
 class Redis:
-    def __init__(self, folder):
-        self.folder, self.port = folder, free_port()
+    def __init__(self, folder, *options):
+        self.folder, self.port, self.options = folder, free_port(), options
         self.url = f"redis://127.0.0.1:{self.port}"
 
     def __enter__(self):
@@ -24,7 +24,7 @@ class Redis:
 
     def start(self):
         command = ["redis-server", "--bind", "127.0.0.1", "--port", str(self.port), "--save", ""]
-        self.process = Process(command, cwd=self.folder)
+        self.process = Process([*command, *self.options], cwd=self.folder)
         self.process.says("Ready to accept")
 
     def kill(self):

@@ -3,9 +3,10 @@
 import textwrap
 from contextlib import closing
 
-from dispatch.config.document import Bundle
-from dispatch.kinds import kind_of
-from dispatch.kinds.base import Invocation
+from dispatch.catalog.kind import Invocation
+from dispatch.catalog.registry import kind_of
+from dispatch.catalog.schema.document import Bundle
+from tests.support.catalogs import allowed
 
 TRACE_ID = "0af7651916cd43dd8448eb211c80319c"
 
@@ -28,7 +29,7 @@ def session(kind, args=None, *, secrets=None, run="run-1", tenant="acme", expect
     }
     traceparent = f"00-{TRACE_ID}-b7ad6b7169203331-01"
     invocation = Invocation(tenant, "call_1", run, traceparent, variables, (secrets or {}).get, expects_state)
-    return closing(kind.open(invocation))
+    return closing(allowed(kind.open(invocation)))
 
 
 def call(kind, args=None, **options):

@@ -41,13 +41,13 @@ class Handler(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def scripted_upstream(tls=None):
+def scripted_upstream(tls=None, address=("127.0.0.1", 0)):
     """`routes` maps "GET /path" to (status, JSON or bytes[, headers]), or to a function that gives that."""
-    server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+    server = ThreadingHTTPServer(address, Handler)
     if tls:
         server.socket = tls.wrap_socket(server.socket, server_side=True)
     server.routes, server.seen = {}, []
-    server.host = f"127.0.0.1:{server.server_port}"
+    server.host = f"{address[0]}:{server.server_port}"
     server.url = f"{'https' if tls else 'http'}://{server.host}"
     threading.Thread(target=server.serve_forever, args=(0.005,), daemon=True).start()
     try:
