@@ -2,19 +2,19 @@
 
 import threading
 import time
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Container, Hashable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from typing import Any
 
 from sandbox.box import Box
-from sandbox.engine import connect
+from sandbox.capacity import Gate
+from sandbox.docker.engine import connect
 from sandbox.errors import Unavailable
-from sandbox.gate import Gate
-from sandbox.kept import Kept
-from sandbox.ladder import Ladder
+from sandbox.kept import Kept, Key
 from sandbox.pool import Pool
 from sandbox.profile import Profile, Settings
+from sandbox.rungs.ladder import Ladder
 
 SWEEP_SECONDS = 30
 WEED_SECONDS = 3  # it asks the engine about the image of each profile
@@ -26,14 +26,15 @@ ANSWER_SECONDS = 0.05
 class Keeping:
     """Asks for the sandbox to outlive the call."""
 
-    key: Hashable
+    run: str
+    state: Hashable  # calls share a sandbox only if this is the same
     idle_seconds: float
 
 
 @dataclass(frozen=True)
 class Loan:
     box: Box
-    start: str  # warm, cold or kept
+    start: str  # warm, cold, restored or kept
     queue_ms: float
     start_ms: float
     give_back: Callable[[], None]  # never blocks; to lose a kept sandbox, close its channel first
@@ -54,14 +55,16 @@ class Fleet:
         asked, box, start = time.perf_counter(), None, "kept"
         with ExitStack() as undo:
             if keeping:
-                box = self.kept.take((tenant, profile, keeping.key), self.settings.queue_seconds)
+                box = self.kept.take(
+                    Key(keeping.run, (tenant, profile, keeping.state)), self.settings.queue_seconds
+                )
             undo.callback(lambda: self._put_away(box, (tenant, profile), keeping))
             self.gate.enter(tenant, self.settings.queue_seconds)
             undo.callback(self.gate.leave, tenant)
             admitted = time.perf_counter()
             if not box:
                 box, warm = self.pool.take(profile)
-                start = "warm" if warm else "cold"
+                start = "warm" if warm else box.started
             self._lent.add(box)
             queue_ms, start_ms = (admitted - asked) * 1000, (time.perf_counter() - admitted) * 1000
             return Loan(box, start, queue_ms, start_ms, undo.pop_all().close)
@@ -71,7 +74,7 @@ class Fleet:
         if kept:
             self._lent.discard(kept)
         if keeping:
-            self.kept.give_back((*owner, keeping.key), kept, keeping.idle_seconds)
+            self.kept.give_back(Key(keeping.run, (*owner, keeping.state)), kept, keeping.idle_seconds)
         if box and not kept:
             later = threading.Timer(ANSWER_SECONDS, self._replace, [box])
             later.daemon = True
@@ -86,13 +89,14 @@ class Fleet:
             self._lent.remove(box)
             self.pool.discard(box)
 
-    def tick(self) -> None:
-        """Returns at once, because an engine may hang."""
+    def tick(self, waiting: Container[str] = ()) -> None:
+        """`waiting`: the runs that wait for a person. Returns at once, because an engine may hang."""
         if not self._tending.locked():
-            threading.Thread(target=self.tend, name="sandbox-upkeep", daemon=True).start()
+            threading.Thread(target=self.tend, args=[waiting], name="sandbox-upkeep", daemon=True).start()
 
-    def tend(self) -> None:
+    def tend(self, waiting: Container[str] = ()) -> None:
         with self._tending:
+            self.kept.pause_only(waiting)
             self.kept.weed()
             if time.monotonic() > self._next_weeding:
                 self._next_weeding = time.monotonic() + WEED_SECONDS

@@ -1,27 +1,25 @@
-"""Fetching a tool's requirements for an image. Wheels only, so no package's code runs on the host."""
+"""Installing a tool's requirements in a folder. Wheels only, so no package's code runs on the host."""
 
 import os
 import shutil
 import subprocess
 import sys
-import tarfile
 from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from sandbox.errors import Missing
-from sandbox.guest.worker import PACKAGES
+
+Progress = Callable[[str], object]
 
 
-def fetch(
-    requirements: tuple[str, ...], python: dict[str, Any], folder: Path, progress: Callable[[str], object]
-) -> Path:
-    """A layer, as a tar file in `folder`. The host's own installer settings, such as its index, apply."""
+def install(requirements: tuple[str, ...], python: dict[str, Any], folder: Path, progress: Progress) -> Path:
+    """Gives where they are, inside `folder`. The host's own installer settings, such as its index, apply."""
     target = folder / "packages"
     command = [*_installer(python, progress), "--target", str(target), "--only-binary=:all:"]
     command += ["--python-version", python["version"], "--", *requirements]
-    said, env = [], {"UV_SYSTEM_CERTS": "1", **os.environ}
+    said, env = [], {"UV_SYSTEM_CERTS": "1", **os.environ, "UV_LINK_MODE": "copy"}
     with subprocess.Popen(
         command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, cwd=folder, env=env
     ) as run:
@@ -30,12 +28,12 @@ def fetch(
             progress(line)
     if run.returncode:
         raise Missing(f"Could not install {', '.join(requirements)} from wheels: {' '.join(said[-2:])}")
-    with tarfile.open(folder / "layer.tar", "w") as layer:
-        layer.add(target, PACKAGES.lstrip("/"), filter=_readable_by_all)
-    return folder / "layer.tar"
+    for path in (target, *target.rglob("*")):
+        path.chmod(0o755)  # for the sandbox's user, whatever the umask
+    return target
 
 
-def _installer(python: dict[str, Any], progress: Callable[[str], object]) -> list[str]:
+def _installer(python: dict[str, Any], progress: Progress) -> list[str]:
     machine, (libc, version) = python["machine"], python["libc"]
     glibc = int(version.split(".")[1]) if libc == "glibc" else 0
     uv = shutil.which("uv") or shutil.which("uv", path=Path(sys.executable).parent)
@@ -43,7 +41,9 @@ def _installer(python: dict[str, Any], progress: Callable[[str], object]) -> lis
     suits_pip = python["version"].split(".")[:2] == [str(part) for part in sys.version_info[:2]]
     if find_spec("pip") and (suits_pip or not uv):
         if not suits_pip:
-            progress(f"The image has Python {python['version']}, so pip may miss a dependency. uv would not.")
+            progress(
+                f"The sandbox has Python {python['version']}, so pip may miss a dependency. uv would not."
+            )
         platforms = [f"manylinux_2_{minor}" for minor in range(glibc, 4, -1)] + ["manylinux2014"]
         platforms = platforms if glibc else ["musllinux_1_2", "musllinux_1_1"]
         quiet = [
@@ -65,9 +65,3 @@ def _installer(python: dict[str, Any], progress: Callable[[str], object]) -> lis
         options = ["--compile-bytecode", "--python", sys.executable, f"--python-platform={machine}-{system}"]
         return [uv, "pip", "install", *options]
     raise Missing("Installing requirements needs pip or uv beside Secondkey.")
-
-
-def _readable_by_all(entry: tarfile.TarInfo) -> tarfile.TarInfo:
-    entry.uid, entry.gid, entry.uname, entry.gname, entry.mode = 0, 0, "", "", 0o755
-    entry.mtime = int(entry.mtime)
-    return entry

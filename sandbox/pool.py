@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 
 from sandbox.box import Box
 from sandbox.errors import Unavailable
-from sandbox.ladder import Ladder
 from sandbox.profile import Profile
+from sandbox.rungs.ladder import Ladder
 
 logger = logging.getLogger(__name__)
 
@@ -113,14 +113,17 @@ class Pool:
         box = None
         try:
             box = self.ladder.rung_for(profile).start(profile)
+            box.warm_up()
         except Exception as error:
             logger.warning(
                 "A sandbox could not be started ahead: %s", error, exc_info=not isinstance(error, Unavailable)
             )
             shelf.paused_until = time.monotonic() + PAUSE_SECONDS
+            if box:
+                box.channel.close()
         with self._lock:
             shelf.starting -= 1
-            if box and self._shelves.get(profile) is shelf:
+            if box and box.usable and self._shelves.get(profile) is shelf:
                 shelf.ready.append(box)
                 return
         if box:

@@ -42,6 +42,10 @@ class Profile:
         return {host: address for host, address in names.items() if not _is_address(host)}
 
     @property
+    def hosts_file(self) -> str:
+        return "".join(f"{address} {name}\n" for name, address in self.hosts_entries.items())
+
+    @property
     def forwards(self) -> list[tuple[str, str, int]]:
         """Each forwarded port: its target, and the address and port to listen on."""
         return [(f"{host}:{port}", self.loopback_names[host], port) for host, port in self._exact_tunnels()]
@@ -64,6 +68,10 @@ class Settings:
     start_seconds: float = 20
     gvisor_runtime: str = "runsc"
     microvm_runtime: str = ""
+    microvm_kernel: str = ""
+    microvm_accel: str = "auto"
+    microvm_snapshots: str = ""  # where they are, if not in the usual cache
+    packages: str = ""  # where the `process` rung's requirements are, if not in the usual cache
 
 
 def _is_address(host: str) -> bool:

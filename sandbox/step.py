@@ -12,7 +12,7 @@ from typing import Any
 
 from sandbox.box import Box
 from sandbox.channel import Header
-from sandbox.egress import Denied, Door, EgressError, Request, TimedOut, Unreachable
+from sandbox.egress import Denied, Door, EgressError, Request, Response, TimedOut, Unreachable
 from sandbox.errors import Unavailable
 from sandbox.guest import wire
 from sandbox.profile import MB
@@ -77,6 +77,7 @@ class Step:
         self.door = door or Door(())
         self.tunnels = Tunnels(box.channel, tunnel_door or Door(()), limits.transfer)
         self.printed = Printed()
+        self.last_response: Response | None = None
         self._requesting = threading.Lock()
         self._deadline = 0.0
 
@@ -180,7 +181,7 @@ class Step:
         answer: Header = {"error": "interrupted", "message": "The request could not be completed."}
         body = b""
         try:
-            response = self.door.send(request, timeout=timeout)
+            response = self.last_response = self.door.send(request, timeout=timeout)
             if response.unread_bytes:
                 answer = {"error": "too_large", "message": f"The answer is over {self.door.max_bytes} bytes."}
             else:

@@ -52,9 +52,10 @@ def connect(destination: Destination, deadline: float) -> socket.socket:
 @lru_cache(maxsize=64)
 def tls_context(ca: str | None, client_cert: str | None) -> ssl.SSLContext:
     try:
-        if not ca and not client_cert:
-            return httpx2.create_ssl_context()
-        context = ssl.create_default_context(cadata=ca or None)
+        is_plain = not ca and not client_cert
+        context = httpx2.create_ssl_context() if is_plain else ssl.create_default_context(cadata=ca or None)
+        # The same on every Python. 3.13 also insists on extensions that many private authorities leave out.
+        context.verify_flags = context.verify_flags & ~ssl.VERIFY_X509_STRICT | ssl.VERIFY_X509_PARTIAL_CHAIN
         if client_cert:
             with tempfile.NamedTemporaryFile("w") as file:  # OpenSSL loads a key only from a file
                 file.write(client_cert)
@@ -63,6 +64,15 @@ def tls_context(ca: str | None, client_cert: str | None) -> ssl.SSLContext:
     except (ssl.SSLError, ValueError, TypeError) as error:
         raise Unreachable("The credential's CA or client certificate is not usable PEM.") from error
     return context
+
+
+def _reason(error: Exception) -> str:
+    """In OpenSSL's words, less the host's name, which Python adds to them."""
+    if isinstance(error, ssl.SSLCertVerificationError):
+        why = error.verify_message.partition(", certificate is not valid")[0]
+        return f"its certificate is not trusted ({why})"
+    said = getattr(error, "reason", None) if isinstance(error, ssl.SSLError) else None
+    return "the handshake failed" + (f" ({said.replace('_', ' ').lower()})" if said else "")
 
 
 class Connection(httpcore2.NetworkStream):
@@ -78,9 +88,7 @@ class Connection(httpcore2.NetworkStream):
                 self._socket = route.tls.wrap_socket(self._socket, server_hostname=host)
             except (OSError, ValueError) as error:
                 self._socket.close()
-                untrusted = isinstance(error, ssl.SSLCertVerificationError)
-                reason = "its certificate is not trusted" if untrusted else "the handshake failed"
-                raise Unreachable(f"There is no secure connection to the host: {reason}.") from error
+                raise Unreachable(f"There is no secure connection to the host: {_reason(error)}.") from error
         self.origin = httpcore2.Origin(b"https" if route.tls else b"http", host.encode(), port)
         self.http = httpcore2.HTTP11Connection(self.origin, self, keepalive_expiry=IDLE_SECONDS)
 

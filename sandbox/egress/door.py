@@ -3,9 +3,8 @@
 import socket
 import threading
 import time
-import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -13,9 +12,10 @@ import httpcore2
 import httpx2
 
 from sandbox.egress.connections import Connection, connect, idle_connections
-from sandbox.egress.errors import Denied, EgressError, Interrupted, TimedOut, Unreachable
+from sandbox.egress.decoding import DecodingError, decoded
+from sandbox.egress.errors import Denied, EgressError, Interrupted, TimedOut, Unreachable, Unreadable
 from sandbox.egress.hosts import HostPattern, admit
-from sandbox.egress.messages import Credential, Request, Response
+from sandbox.egress.messages import Credential, Request, Response, is_refusal
 from sandbox.egress.requests import (
     CONTROL,
     METHODS,
@@ -27,12 +27,15 @@ from sandbox.egress.requests import (
     port_of,
     route_to,
 )
-from sandbox.egress.scrubbing import Scrubber
+from sandbox.scrubbing import Scrubber
 
 DEFAULT_MAX_BYTES = 8 * 1024 * 1024
 MAX_REDIRECTS = 5
 MAX_REQUESTS = 1000
 REDIRECTS = (301, 302, 303, 307, 308)
+# How long a stream that has given enough may take to end, so that its connection can be used again.
+LINGER_SECONDS = 0.05
+BROKEN = (OSError, httpcore2.ProtocolError, httpcore2.ConnectionNotAvailable)
 
 
 class Door:
@@ -58,18 +61,19 @@ class Door:
         self._open_writes = 0
         self._allow = [HostPattern.parse(text) for text in allow]
         self._credentials = list(credentials)
-        self._scrubber = Scrubber(self._credentials)
+        self._values = [each.value for each in self._credentials if each.value]
+        self._scrubber = Scrubber(self._values)
         self._lock = threading.Lock()
         self._active: set[Connection] = set()
         self._aborted = False
 
     @property
     def may_have_changed(self) -> bool:
-        """A tunnel was opened, or an unsafe request left and did not get a definite 4xx."""
+        """A tunnel was opened, or an unsafe request left and was not refused."""
         return self._open_writes > 0
 
     def send(self, request: Request, *, timeout: float) -> Response:
-        """Follows the redirects of GET and HEAD. Any other request is sent once, to one place."""
+        """Follows the redirects of GET and HEAD. Any other request is carried out once, in one place."""
         deadline = time.monotonic() + timeout
         method, url, headers = (
             request.method.upper(),
@@ -77,9 +81,10 @@ class Door:
             {**self._default_headers, **request.headers},
         )
         for _ in range(MAX_REDIRECTS + 1):
-            with self._logged(method, url.raw_host.decode(), port_of(url), url.path) as entry:
-                response = self._exchange(replace(request, method=method, headers=headers), url, deadline)
-                entry.update(status=response.status, sent=len(request.body), received=len(response.body))
+            hop = replace(request, method=method, headers=headers)
+            response = self._logged_exchange(hop, url, deadline)
+            if response.status == 401 and self._renew(url) and time.monotonic() < deadline:
+                response = self._logged_exchange(hop, url, deadline)
             location = response.headers.get("location")
             if method not in SAFE_METHODS or response.status not in REDIRECTS or not location:
                 return response
@@ -117,7 +122,7 @@ class Door:
     def _logged(self, method: str, host: str, port: int, path: str = "") -> Iterator[dict[str, Any]]:
         if len(self.log) >= MAX_REQUESTS:
             raise Denied(f"A call may make at most {MAX_REQUESTS} requests.")
-        path = self._scrubber.scrub(path.encode()).decode()
+        path = self._scrubber.scrub_bytes(path.encode()).decode()
         entry: dict[str, Any] = {
             "method": _short(method),
             "host": _short(f"{host}:{port}"),
@@ -133,6 +138,24 @@ class Door:
         finally:
             entry["ms"] = round((time.monotonic() - started) * 1000, 1)
 
+    def _logged_exchange(self, request: Request, url: httpx2.URL, deadline: float) -> Response:
+        with self._logged(request.method, url.raw_host.decode(), port_of(url), url.path) as entry:
+            response = self._exchange(request, url, deadline)
+            entry.update(status=response.status, sent=len(request.body), received=len(response.body))
+        return response
+
+    def _renew(self, url: httpx2.URL) -> bool:
+        """Whether a credential for this host now has another value. The old one is still scrubbed."""
+        destination, renewed = admit(self._allow, url.raw_host.decode(), port_of(url)), False
+        for index, each in enumerate(self._credentials):
+            if each.renew and is_for(each, destination):
+                value = each.renew()
+                if value:
+                    self._values.append(value)
+                    self._scrubber, renewed = Scrubber(self._values), True
+                self._credentials[index] = replace(each, value=value or each.value, renew=None)
+        return renewed
+
     def _exchange(self, request: Request, url: httpx2.URL, deadline: float) -> Response:
         method, headers, body = request.method, dict(request.headers), request.body
         destination = admit(self._allow, url.raw_host.decode(), port_of(url))
@@ -141,16 +164,17 @@ class Door:
         route = route_to(url, destination, credentials, self._owner)
         lines = header_lines(method, url, headers, body, credentials)
         # A kept connection may close as it is used. A read can be sent again; a write would be in doubt.
-        if (method in SAFE_METHODS or request.repeatable) and (kept := idle_connections.take(route)):
+        repeatable = method in SAFE_METHODS if request.repeatable is None else request.repeatable
+        if repeatable and (kept := idle_connections.take(route)):
             kept.deadline = deadline
             try:
-                return self._converse(kept, method, url.raw_path, lines, body)
-            except TimedOut:
+                return self._converse(kept, request, url.raw_path, lines)
+            except (TimedOut, Unreadable):
                 raise
             except Interrupted:
                 if self._aborted:
                     raise
-        return self._converse(Connection(route, deadline), method, url.raw_path, lines, body)
+        return self._converse(Connection(route, deadline), request, url.raw_path, lines)
 
     def _check(self, method: str, url: httpx2.URL, headers: dict[str, str], body: bytes) -> None:
         if method not in METHODS:
@@ -172,24 +196,19 @@ class Door:
                 self._active.add(connection)
 
     def _converse(
-        self,
-        connection: Connection,
-        method: str,
-        target: bytes,
-        lines: list[tuple[bytes, bytes]],
-        body: bytes,
+        self, connection: Connection, request: Request, target: bytes, lines: list[tuple[bytes, bytes]]
     ) -> Response:
-        origin = connection.origin
+        origin, method = connection.origin, request.method
         url = httpcore2.URL(scheme=origin.scheme, host=origin.host, port=origin.port, target=target)
         write = method not in SAFE_METHODS or overrides_method(name.decode() for name, _ in lines)
         try:
             self._leaving(write=write, connection=connection)
-            request = httpcore2.Request(method, url, headers=lines, content=body)
-            with closing(connection.http.handle_request(request)) as answer:
-                response = self._read(answer, has_body=method != "HEAD")
+            sent = httpcore2.Request(method, url, headers=lines, content=request.body)
+            with closing(connection.http.handle_request(sent)) as answer:
+                response = self._read(answer, request, connection)
         except TimeoutError as error:
             raise TimedOut("The host did not answer in time.") from error
-        except (OSError, zlib.error, httpcore2.ProtocolError, httpcore2.ConnectionNotAvailable) as error:
+        except BROKEN as error:
             raise Interrupted("The connection broke before a whole answer came.") from error
         finally:
             with self._lock:
@@ -198,29 +217,33 @@ class Door:
         with self._lock:
             if self._aborted:  # an answer that ends with its connection would look whole
                 raise Interrupted("The call was stopped.")
-            self._open_writes -= write and 400 <= response.status < 500
+            self._open_writes -= write and is_refusal(response.status)
         return response
 
-    def _read(self, answer: httpcore2.Response, *, has_body: bool) -> Response:
-        scrub = self._scrubber.scrub
+    def _read(self, answer: httpcore2.Response, request: Request, connection: Connection) -> Response:
+        scrub = self._scrubber.scrub_bytes
         headers = dict(httpx2.Headers([(scrub(name), scrub(value)) for name, value in answer.headers]))
-        # Some servers compress though they were asked not to.
-        packed = has_body and headers.get("content-encoding", "").lower() in ("gzip", "deflate")
-        unpacker = zlib.decompressobj(wbits=47) if packed else None
-        if packed:
-            del headers["content-encoding"]
+        if encoding := headers.pop("content-encoding", ""):
             headers.pop("content-length", None)
-        most = self.max_bytes + self._scrubber.longest + 1
-        body = bytearray()
-        for chunk in answer.iter_stream():
-            body += unpacker.decompress(chunk, most - len(body)) if unpacker else chunk
-            if len(body) >= most:
-                break
+        is_stream = headers.get("content-type", "").lower().startswith("text/event-stream")
+        body, pieces = bytearray(), decoded(answer.iter_stream(), encoding)
+        try:
+            for piece in pieces:
+                body += piece
+                if len(body) > self.max_bytes:
+                    break
+                if is_stream and request.has_enough and request.has_enough(body):
+                    connection.deadline = time.monotonic() + LINGER_SECONDS
+                    with suppress(DecodingError, *BROKEN):
+                        next(pieces, None)
+                    break
+        except DecodingError as error:
+            raise Unreadable(f"The host's answer cannot be read: {error}.") from error
         if len(body) <= self.max_bytes:
             return Response(answer.status, headers, scrub(bytes(body)))
         length = headers.get("content-length", "")
         unread = int(length) - self.max_bytes if length.isdecimal() else -1
-        kept = self._scrubber.cut(bytes(body), self.max_bytes)
+        kept = scrub(bytes(body[: self.max_bytes]), is_cut=True)
         return Response(answer.status, headers, kept, unread if unread > 0 else -1)
 
 

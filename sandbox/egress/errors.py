@@ -21,3 +21,7 @@ class Interrupted(EgressError):
 
 class TimedOut(Interrupted):
     """Time ran out after the request may have been sent."""
+
+
+class Unreadable(Interrupted):
+    """An answer came, but its body cannot be decoded."""

@@ -28,6 +28,9 @@ _plots = count(1)
 def run_code(call: wire.Header, http: Http, folder: str) -> wire.Frame:
     os.environ.setdefault("MPLBACKEND", "Agg")
     vars(_cells).setdefault("http", http)
+    for name, data in call["files"].items():
+        Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
+        Path(folder, name).write_bytes(base64.b64decode(data))
     before = _files(Path(folder))
     answer: wire.Header = {"result": None, "error": None}
     with _noting_error(answer):

@@ -124,6 +124,8 @@ class Worker:
 
     def setup(self, tool: wire.Header) -> wire.Frame:
         """Runs none of the tool's code."""
+        if self.tool.get("before_snapshot") and (random := sys.modules.get("random")):
+            random.seed()  # or each clone of a snapshot would go on from the same state
         self.tool = tool
         os.environ.update(tool["env"])
         folder = f"{self.scratch}/.tools/{tool['version']}"

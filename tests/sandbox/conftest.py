@@ -4,27 +4,38 @@ from pathlib import Path
 
 import pytest
 
-from dispatch.kinds import sandboxes
+from dispatch.kinds.sandboxed import sandboxes
 from sandbox.errors import Unavailable
-from sandbox.ladder import Ladder
 from sandbox.profile import Settings
+from sandbox.rungs.ladder import Ladder
 from tests.support.needs import lacking
 
 LADDER = Ladder(Settings("tests"))
 
 
 @pytest.fixture(autouse=True)
-def fresh_fleet(monkeypatch):
-    """No pool unless a test sets one: starting ahead for profiles that are used once would only cost time."""
-    sandboxes.shut_down()
-    monkeypatch.setenv("SECONDKEY_SANDBOX_POOL", "0")
-    yield
+def fleet_with():
+    """Sets variables and drops the fleet, which the shared server's upkeep may build at any moment.
+
+    No pool unless a test sets one: starting ahead for profiles that are used once would only cost time.
+    """
+    with pytest.MonkeyPatch.context() as patch:
+
+        def configure(**variables):
+            for name, value in variables.items():
+                patch.delenv(name, raising=False) if value is None else patch.setenv(name, value)
+            sandboxes.shut_down()
+
+        configure(SECONDKEY_SANDBOX_POOL="0")
+        yield configure
     sandboxes.shut_down()
 
 
 @pytest.fixture
-def on_rung(request):
+def on_rung(request, fleet_with):
     def require(name):
+        if name == "microvm":
+            fleet_with(SECONDKEY_MICROVM_KERNEL=None)
         if name not in ("none", "process"):
             request.getfixturevalue("docker_engine")
         try:

@@ -5,14 +5,14 @@ import socket
 
 import pytest
 
-from dispatch.kinds.base import Failure, Success
+from dispatch.catalog.kind import Failure, Success
 from tests.support.sandboxes import body, call, session
 from tests.support.upstream import scripted_upstream
 
 pytestmark = pytest.mark.no_database
 
 
-@pytest.fixture(params=["process", "container", "gvisor"])
+@pytest.fixture(params=["process", "container", "gvisor", "microvm"])
 def rung(request, on_rung):
     return on_rung(request.param)
 
@@ -29,7 +29,7 @@ def test_it_is_served_by_the_rung_it_names_and_traced(rung):
     assert (kernel == "4.4.0") == (rung == "gvisor")  # what gVisor's own kernel calls itself
     trace = opened.trace
     assert (trace["exit_code"], trace["printed_bytes"], opened.diagnostics) == (0, 6, "hello\n")
-    assert trace["image"].startswith("sha256:") == (rung != "process")
+    assert ("sha256:" in trace["image"]) == (rung != "process")
     assert 2**20 < trace["peak_memory"] < 128 * 2**20
 
 
@@ -201,5 +201,9 @@ def test_a_mount_shows_only_what_it_names_and_is_read_only_unless_it_says(rung, 
         except OSError as error:
             return error.strerror
     """
-    assert call(body(copy, isolation=rung, mounts=mounts)).value == "Read-only file system"
+    outcome = call(kind := body(copy, isolation=rung, mounts=mounts))
+    if rung == "microvm":
+        assert (code_of(outcome), "shares no folder" in kind.problems()[0]) == ("sandbox_unavailable", True)
+        return
+    assert outcome.value == "Read-only file system"
     assert (open_folder / "out" / "copy").read_text() == "hello"

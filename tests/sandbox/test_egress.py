@@ -4,6 +4,7 @@ import base64
 import gzip
 import json
 import socket
+import ssl
 import threading
 from contextlib import contextmanager, suppress
 from urllib.parse import quote
@@ -306,3 +307,29 @@ def test_https_checks_the_name_against_the_credentials_authority_and_shows_its_c
                 send(door, f"https://{host}/")
         with pytest.raises(Denied, match="over HTTPS"):
             send(Door([shop], [mutual]), f"http://{shop}/")
+
+
+def test_an_authority_with_no_key_usage_is_trusted_and_a_refusal_says_why(tmp_path, monkeypatch):
+    def as_python_3_13_makes_it(create=ssl.create_default_context, **options):
+        context = create(**options)
+        context.verify_flags |= ssl.VERIFY_X509_STRICT
+        return context
+
+    monkeypatch.setattr(ssl, "create_default_context", as_python_3_13_makes_it)
+    authority = Authority(says_what_it_signs=False)
+    with (
+        scripted_upstream(authority.server_context("shop.test", tmp_path)) as server,
+        scripted_upstream() as plain,
+    ):
+        server.routes["GET /"] = (200, "hello")
+
+        def get(host, ca=authority.pem):
+            return send(Door([host], [Credential([host], "", "", None, ca, None)]), f"https://{host}/")
+
+        assert get(f"shop.test:{server.server_port}").body == b'"hello"'
+        with pytest.raises(Unreachable, match=r"not trusted \(Hostname mismatch\)\.$"):
+            get(f"other.test:{server.server_port}")
+        with pytest.raises(Unreachable, match="unable to get local issuer certificate"):
+            get(f"shop.test:{server.server_port}", Authority().pem)
+        with pytest.raises(Unreachable, match="the handshake failed"):
+            get(f"shop.test:{plain.server_port}")

@@ -8,16 +8,17 @@ from contextlib import closing
 import pytest
 from django.core.exceptions import ImproperlyConfigured
 
-from dispatch.kinds import sandboxes
-from dispatch.kinds.sandbox_session import STATE_ENDED, STATE_LOST
-from sandbox import reaper
-from sandbox.engine import Engine
-from sandbox.errors import Busy, Missing
-from sandbox.fleet import Fleet
-from sandbox.gate import Gate
-from sandbox.images import ensure_default_image
-from sandbox.ladder import Ladder
+from dispatch.kinds.sandboxed import sandboxes
+from dispatch.kinds.sandboxed.session import STATE_ENDED, STATE_LOST
+from sandbox.box import MAX_AGE, MAX_LIFE, Box
+from sandbox.capacity import Gate
+from sandbox.docker import images, reaper
+from sandbox.docker.engine import Engine, connect
+from sandbox.docker.images import ensure_default_image
+from sandbox.errors import Busy, Missing, Unavailable
+from sandbox.fleet import Fleet, Keeping
 from sandbox.profile import LADDER, Profile, Settings
+from sandbox.rungs.ladder import Ladder
 from tests.support.docker import PrivateEngine, can_start_an_engine
 from tests.support.images import image_with
 from tests.support.needs import lacking
@@ -33,7 +34,7 @@ def ladder_with(*present):
     def absent():
         raise Missing("It is not set up.")
 
-    ladder = Ladder(Settings("tests"))
+    ladder = Ladder(Settings("tests", microvm_accel="kvm"))
     for name, rung in ladder.rungs.items():
         rung.name, rung.check = name, (lambda: None) if name in present else absent
     return ladder
@@ -55,8 +56,8 @@ def test_a_preferred_rung_is_used_where_there_is_one():
     assert ladder_with("none", "process", "container").rung_for(profile).name == "container"
 
 
-def test_with_no_engine_a_container_tool_does_not_run(bubblewrap, monkeypatch, tmp_path):
-    monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/absent.sock")
+def test_with_no_engine_a_container_tool_does_not_run(bubblewrap, fleet_with, tmp_path):
+    fleet_with(DOCKER_HOST=f"unix://{tmp_path}/absent.sock")
     failure = call(body("return 1", isolation="container", effect="write"))
     assert (failure.code, failure.no_effect, str(tmp_path) in failure.message) == (
         "sandbox_unavailable",
@@ -68,7 +69,7 @@ def test_with_no_engine_a_container_tool_does_not_run(bubblewrap, monkeypatch, t
 
 @pytest.mark.parametrize(
     ("runtime", "reason"),
-    [("", "No VM runtime"), ("kata", "no runtime named kata"), ("runc", "not start a virtual machine")],
+    [("kata", "no runtime named kata"), ("runc", "not start a virtual machine")],
 )
 def test_microvm_is_refused_without_a_vm_runtime(docker_engine, runtime, reason):
     with pytest.raises(Missing, match=reason):
@@ -87,8 +88,28 @@ def test_microvm_is_selected_when_its_runtime_is_registered_and_no_rung_when_lim
         ladder.rung_for(Profile("container"))
 
 
-def test_a_runtime_that_shares_the_hosts_kernel_is_not_taken_for_gvisor(docker_engine, monkeypatch):
-    monkeypatch.setenv("SECONDKEY_GVISOR_RUNTIME", "runc")
+def test_podman_is_believed_neither_about_its_runtimes_nor_about_rootless_limits(docker_engine, monkeypatch):
+    info = {**docker_engine.api.info(), "BuildahVersion": "1.28.2", "Architecture": "arm64"}
+    info["Runtimes"] = {"runsc": {"path": "/usr/bin/runsc"}}
+    monkeypatch.setattr(Engine, "info", lambda _: info)
+    ladder = Ladder(Settings("tests"))
+    assert ladder.rung_for(Profile("container", prefer="gvisor")).isolation == "container"
+    assert connect().machine == "aarch64"
+    info |= {"SecurityOptions": ["name=rootless"], "CgroupVersion": "2", "CgroupDriver": "systemd"}
+    ladder.rung_for(Profile("container"))
+    info["CgroupVersion"] = "1"
+    with pytest.raises(Missing, match="cannot limit memory or processes or CPU"):
+        ladder.rung_for(Profile("container"))
+
+
+@pytest.mark.parametrize("report", [{"errorDetail": {"message": "no such tag"}}, {"error": "no such tag"}])
+def test_a_failed_pull_says_why_in_either_of_the_apis_ways(report):
+    with pytest.raises(Unavailable, match="no such tag"):
+        images._follow([{"status": "Pulling"}, report], print)
+
+
+def test_a_runtime_that_shares_the_hosts_kernel_is_not_taken_for_gvisor(docker_engine, fleet_with):
+    fleet_with(SECONDKEY_GVISOR_RUNTIME="runc")
     with session(body("return 1", isolation="gvisor")) as opened:
         assert opened.prepare().code == "sandbox_unavailable"
     assert "host's kernel" in opened.diagnostics
@@ -152,9 +173,8 @@ def test_a_flood_from_one_tenant_neither_starves_another_nor_fills_its_queue():
     assert order == ["loud", "quiet", "loud", "loud"]
 
 
-def test_the_cap_is_visible_and_a_wait_that_is_too_long_runs_nothing(bubblewrap, monkeypatch):
-    monkeypatch.setenv("SECONDKEY_MAX_SANDBOXES", "1")
-    monkeypatch.setenv("SECONDKEY_SANDBOX_QUEUE_SECONDS", "1")
+def test_the_cap_is_visible_and_a_wait_that_is_too_long_runs_nothing(bubblewrap, fleet_with):
+    fleet_with(SECONDKEY_MAX_SANDBOXES="1", SECONDKEY_SANDBOX_QUEUE_SECONDS="1")
     with session(body("return 1")) as first:
         first.prepare()
         assert [sandboxes.snapshot(tenant)["queue"]["running"] for tenant in (None, "acme", "other")] == [
@@ -186,7 +206,7 @@ def test_a_models_code_never_shares_a_sandbox_with_a_tool():
 def test_an_idle_sandbox_is_ended_and_the_next_result_says_so(bubblewrap):
     kind = body(COUNT, lifetime="run", idle="1ms")
     call(kind)
-    eventually(lambda: sandboxes.tick() or sandboxes.snapshot()["pool"]["kept"] == 0)
+    eventually(lambda: sandboxes.fleet().tick() or sandboxes.snapshot()["pool"]["kept"] == 0)
     assert call(kind, expects_state=True).notes == (STATE_LOST,)
 
 
@@ -199,10 +219,66 @@ def test_a_limit_ends_a_kept_sandbox_and_an_exception_does_not(bubblewrap):
     assert [call(kind, expects_state=True).notes for _ in range(2)] == [(STATE_LOST,), ()]
 
 
-def test_only_so_many_sandboxes_are_kept(bubblewrap, monkeypatch):
-    monkeypatch.setenv("SECONDKEY_MAX_KEPT_SANDBOXES", "1")
+def test_only_so_many_sandboxes_are_kept(bubblewrap, fleet_with):
+    fleet_with(SECONDKEY_MAX_KEPT_SANDBOXES="1")
     kind = body(COUNT, lifetime="run")
     assert [call(kind, run=run).value[0] for run in "aba"] == [1, 1, 1]
+
+
+def keep(fleet, run, isolation="process"):
+    loan = fleet.borrow(Profile(isolation), "acme", Keeping(run, "", 600))
+    loan.give_back()
+    return loan
+
+
+def test_waiting_for_a_person_does_not_age_a_sandbox_for_up_to_a_week(bubblewrap):
+    with closing(Fleet(Settings("tests", pool_size=0))) as fleet:
+        box, starts = keep(fleet, "run").box, []
+        for seconds in (2 * MAX_AGE, 2 * MAX_AGE, MAX_LIFE):
+            fleet.kept.pause_only({"run"})
+            box.born -= seconds
+            box.waiting_since -= seconds
+            fleet.kept.weed()
+            starts.append(keep(fleet, "run").start)
+        keep(fleet, "run").box.born -= MAX_AGE
+        assert [*starts, keep(fleet, "run").start] == ["kept", "kept", "cold", "cold"]
+
+
+def test_waiting_runs_are_kept_longest_but_leave_places_for_others(bubblewrap):
+    with closing(Fleet(Settings("tests", pool_size=0, most_kept=2))) as fleet:
+        for run in "abcd":
+            keep(fleet, run)
+            fleet.kept.pause_only("ab")
+            assert run in fleet.kept.runs()
+        assert fleet.kept.runs() == {"b", "d"}
+
+
+def test_a_sandbox_that_fails_its_warming_up_is_not_lent(bubblewrap, monkeypatch):
+    def fails(box):
+        failed.append(box)
+        raise Unavailable("No trial call.")
+
+    failed = []
+    monkeypatch.setattr(Box, "warm_up", fails)
+    with closing(Fleet(Settings("tests", pool_size=1))) as fleet:
+        fleet.borrow(Profile("process"), "acme").give_back()
+        eventually(lambda: failed and not fleet.snapshot()["pool"]["starting"])
+        assert fleet.snapshot()["pool"]["ready"] == 0
+
+
+def test_a_sweep_from_elsewhere_ends_an_old_paused_container_only_if_its_worker_has_gone(
+    docker_engine, monkeypatch
+):
+    with closing(Fleet(Settings("pause-tests", pool_size=0))) as fleet:
+        _, forgotten = (keep(fleet, run, "container").box for run in "ab")
+        fleet.kept.pause_only("ab")
+        forgotten.channel.close()
+        peer = reaper.Reaper("pause-tests")
+        peer.labels[reaper.MACHINE] = "another machine"
+        monkeypatch.setattr(reaper, "MAX_AGE", 0)
+        peer.sweep(connect())
+        eventually(lambda: not docker_engine.api.containers(all=True, filters={"name": forgotten.name}))
+        assert keep(fleet, "a", "container").start == "kept"
 
 
 def test_the_reaper_removes_a_dead_workers_containers_and_no_others(docker_engine):
@@ -229,23 +305,21 @@ def test_the_reaper_removes_a_dead_workers_containers_and_no_others(docker_engin
     assert {made[container] for container in left} == {"living", "elsewhere", "another instance"}
 
 
-def test_an_engine_that_hangs_or_restarts_gives_sandbox_unavailable_and_then_recovers(monkeypatch):
+def test_an_engine_that_hangs_or_restarts_gives_sandbox_unavailable_and_then_recovers(fleet_with):
     if not can_start_an_engine():
         lacking("root and dockerd, for an engine of its own")
     works, waits = (
         body(code, isolation="container", effect="write") for code in ("return 1", "time.sleep(600)")
     )
     with PrivateEngine() as engine:
-        monkeypatch.setenv("DOCKER_HOST", engine.host)
-        monkeypatch.setenv("SECONDKEY_SANDBOX_START_SECONDS", "2")
-        monkeypatch.setenv("SECONDKEY_SANDBOX_POOL", "1")
+        fleet_with(DOCKER_HOST=engine.host, SECONDKEY_SANDBOX_START_SECONDS="2", SECONDKEY_SANDBOX_POOL="1")
         ensure_default_image()
 
         def succeeds():
             return getattr(call(works), "value", None) == 1
 
         eventually(succeeds)
-        eventually(lambda: sandboxes.tick() or sandboxes.snapshot()["pool"]["ready"])
+        eventually(lambda: sandboxes.fleet().tick() or sandboxes.snapshot()["pool"]["ready"])
         with engine.frozen():
             failure = call(works)
         assert (failure.code, failure.no_effect) == ("sandbox_unavailable", True)

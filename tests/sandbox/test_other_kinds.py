@@ -4,7 +4,9 @@ from dataclasses import replace
 
 import pytest
 
-from dispatch.kinds.base import Attachment
+from dispatch.catalog.kind import Attachment
+from dispatch.catalog.registry import kind_of
+from dispatch.catalog.schema.document import Bundle
 from tests.support.images import image_of
 from tests.support.sandboxes import call, session, tool
 from tests.support.upstream import scripted_upstream
@@ -145,11 +147,26 @@ def test_a_reading_interpreter_gets_no_credential_and_cannot_post():
     ("runtime", "isolation", "warnings"), [("runsc", "gvisor", 0), ("absent", "container", 1)]
 )
 def test_the_interpreter_prefers_gvisor_and_warns_without_it(
-    on_rung, monkeypatch, runtime, isolation, warnings
+    on_rung, fleet_with, runtime, isolation, warnings
 ):
     on_rung(isolation)
-    monkeypatch.setenv("SECONDKEY_GVISOR_RUNTIME", runtime)
+    fleet_with(SECONDKEY_GVISOR_RUNTIME=runtime)
     with session(tool(builtin="python", isolation="container"), {"code": "1"}) as opened:
         confinement = opened.prepare()
         assert opened.run(None, "key").value["result"] == "1"
     assert (confinement.isolation, len(confinement.openings)) == (isolation, warnings)
+
+
+@pytest.mark.parametrize(("runtime", "served"), [("runsc", True), ("absent", False)])
+def test_the_interpreter_needs_gvisor_unless_the_file_names_another_rung(
+    on_rung, fleet_with, runtime, served
+):
+    on_rung("gvisor" if served else "container")
+    fleet_with(SECONDKEY_GVISOR_RUNTIME=runtime)
+    stored = '{"config": {"version": 1, "tools": {"it": {"effect": "read", "builtin": "python"}}}}'
+    with session(kind_of("it", Bundle.model_validate_json(stored)), {"code": "1"}) as opened:
+        found = opened.prepare()
+    if served:
+        assert found.isolation == "gvisor"
+    else:
+        assert (found.code, "(gvisor) is not set up" in found.message) == ("sandbox_unavailable", True)

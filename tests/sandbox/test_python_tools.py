@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from pydantic import ValidationError
 
-from dispatch.kinds.base import Conflict, Inspection, Success
+from dispatch.catalog.kind import Conflict, Inspection, Success
 from sandbox.guest import wire
 from tests.support.certificates import Authority
 from tests.support.needs import ROOT
@@ -280,8 +280,9 @@ def test_the_process_rung_refuses_listed_system_calls():
 def test_the_process_rung_confines_for_a_worker_that_is_not_root():
     # Everything is imported first, because this user may not be able to read the checkout.
     script = """if True:
-        import os, sandbox.box, sandbox.local, sandbox.profile, sandbox.trials as trials, encodings.idna
-        rung = sandbox.local.Bubblewrap(sandbox.profile.Settings("tests"))
+        import os, sandbox.box, sandbox.profile, encodings.idna
+        from sandbox.rungs import local, trials
+        rung = local.Bubblewrap(sandbox.profile.Settings("tests"))
         rung.check()
         os.geteuid() or (os.setgroups([]), os.setgid(54321), os.setuid(54321))
         trials.TRIALS = [each for each in trials.TRIALS if each.function in ("confined", "memory", "pids")]
@@ -322,8 +323,8 @@ def test_with_no_isolation_it_still_has_a_clean_environment_and_leaves_nothing(m
         (lambda: tool("def run(args): pass"), "must take (args, ctx)"),
         (lambda: tool(files={"a.py": RUN, "b.py": RUN}), "needs a main.py"),
         (
-            lambda: tool(RUN, requirements=["psycopg"]),
-            "sandbox.requirements: it needs `isolation: container`",
+            lambda: tool(RUN, isolation="none", requirements=["psycopg"]),
+            "sandbox.requirements: it needs `isolation: process`",
         ),
         (lambda: tool(RUN, isolation="none", pids=10), "sandbox.pids"),
         (lambda: tool(RUN, credentials=["shop"]), "no credential named"),

@@ -12,15 +12,13 @@ import psycopg
 import pytest
 from click.testing import CliRunner
 
-from accounts.actions import set_secret
-from dispatch.catalog import current_catalog
-from dispatch.kinds.sandbox_session import STATE_LOST
+from dispatch.kinds.sandboxed.session import STATE_LOST
 from sandbox.box import Box
-from sandbox.images import ensure_default_image
+from sandbox.docker.images import ensure_default_image
 from secondkey.cli import main
 from tests.support.clients import AgentClient
 from tests.support.images import image_with
-from tests.support.needs import ROOT, lacking
+from tests.support.needs import lacking
 from tests.support.ports import free_port
 from tests.support.postgres import Postgres, new_database, postgres_programs
 from tests.support.processes import Instance, Process
@@ -44,48 +42,24 @@ def secondkey(*arguments):
     return CliRunner().invoke(main, [str(each) for each in arguments])
 
 
-def test_an_update_is_previewed_and_commits_only_if_its_rows_are_unchanged(docker_engine, cast, tmp_path):
+def test_a_built_requirement_reaches_a_database_through_a_tunnel(docker_engine, cast):
     if not postgres_programs():
         lacking("PostgreSQL's server programs")
-    example = shutil.copytree(ROOT / "examples" / "postgres", tmp_path / "example")
-    with Postgres() as server, psycopg.connect(url := new_database(server.url), autocommit=True) as shop:
-        shop.execute((example / "shop.sql").read_text())
-        config = (example / "secondkey.yaml").read_text().replace("5432", str(server.port))
-        config = config.replace("PGDATABASE: shop", f"PGDATABASE: {url.rpartition('/')[2]}")
-        cast.apply(config, {"change_prices.py": (example / "change_prices.py").read_text()})
-        set_secret(cast.tenant, "PRICING_PASSWORD", "change-me", actor="cli")
-        arguments = {"category": "kitchen", "percent": 10}
+    needs = ["psycopg[binary]>=3.2,<4"]
+    with Postgres() as server:
+        sandbox = {"requirements": needs, "tunnels": [f"localhost:{server.port}"]}
+        cast.apply(catalog_of(ask={"sandbox": sandbox}), {"tool.py": f"import psycopg\n{EVAL}"})
         built = secondkey("sandbox", "build", "--tenant", cast.tenant)
         if "Could not install" in built.output:
             lacking("a package index that has psycopg")
-        assert "for change_prices" in built.output
+        assert "for ask" in built.output
         # A command has the packages too.
-        needs = current_catalog(cast.tenant).config.tools["change_prices"].sandbox.requirements
         argv = ["python3", "-c", "import psycopg; print(psycopg.apilevel)"]
         assert call(tool(command=argv, isolation="container", requirements=needs)).value == 2.0
 
-        def prices():
-            return dict(shop.execute("SELECT sku, cents FROM products").fetchall())
-
-        held = cast.agent.call("change_prices", arguments)
-        assert cast.reviewer.approval(held)["preview"]["after"] == {
-            "KETTLE": {"cents": 4400},
-            "TOASTER": {"cents": 2750},
-        }
-
-        # It commits once the tool waits for its lock, so only the tool's own check can see it.
-        with psycopg.connect(url) as rival:
-            rival.execute("UPDATE products SET cents = 5000 WHERE sku = 'KETTLE'")
-            assert cast.reviewer.approve(held).status_code == 200
-            eventually(lambda: shop.execute("SELECT 1 FROM pg_locks WHERE NOT granted").fetchall())
-        again = cast.back_in_review(held)
-        assert (again["status"], prices()) == (
-            "pending_approval",
-            {"KETTLE": 5000, "TOASTER": 2500, "SPADE": 1800},
-        )
-
-        assert cast.approved(again)["data"] == {"changed": 2}
-        assert prices() == {"KETTLE": 5500, "TOASTER": 2750, "SPADE": 1800}
+        url = server.url.replace("127.0.0.1", "localhost")
+        code = f"psycopg.connect('{url}').execute('SELECT current_user').fetchone()[0]"
+        assert cast.agent.call("ask", {"code": code})["data"] == "postgres"
 
 
 def test_an_approval_binds_the_image(docker_engine, cast):
@@ -101,7 +75,7 @@ def test_an_approval_binds_the_image(docker_engine, cast):
 
 
 def test_a_tool_whose_image_is_not_built_fails_and_doctor_says_what_to_do(docker_engine, cast, monkeypatch):
-    monkeypatch.setattr("sandbox.trials.TRIALS", ())  # they have their own test
+    monkeypatch.setattr("sandbox.rungs.trials.TRIALS", ())  # they have their own test
     needs = {"requirements": ["not-built"]}
     cast.apply(
         catalog_of(unbuilt={"sandbox": needs}, other={"sandbox": {"env": {"A": {"secret": "UNSET"}}}}),
@@ -121,9 +95,9 @@ def test_a_tool_whose_image_is_not_built_fails_and_doctor_says_what_to_do(docker
 
 
 def test_doctor_tries_each_limit_and_notices_one_that_does_not_hold(
-    bubblewrap, tenant, monkeypatch, tmp_path
+    bubblewrap, tenant, fleet_with, monkeypatch, tmp_path
 ):
-    monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/absent.sock")
+    fleet_with(DOCKER_HOST=f"unix://{tmp_path}/absent.sock")
     real = Box.boot
     monkeypatch.setattr(
         Box,

@@ -5,21 +5,23 @@ import json
 import os
 import platform
 import sys
+import tarfile
 import tempfile
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from docker.errors import ImageNotFound
 
-from sandbox import host_image, packages
-from sandbox.engine import Engine, connect, engine_errors
+from sandbox import packages
+from sandbox.docker import host_image
+from sandbox.docker.engine import Engine, connect, engine_errors
 from sandbox.errors import Missing, Unavailable
+from sandbox.guest.worker import PACKAGES
 from sandbox.interpreter import host_interpreter
-
-Progress = Callable[[str], object]
+from sandbox.packages import Progress
 
 PULLED_IMAGE = "python:3.13-slim"
 _DESCRIBE = """
@@ -31,6 +33,12 @@ print(json.dumps({
 }))
 """
 _making_default = threading.Lock()
+VARIABLES = {
+    "SECONDKEY_SANDBOX_IMAGE": (
+        "The image for tools that name none. By default, Linux builds one from the host's Python, with no "
+        f"registry, and other systems pull `{PULLED_IMAGE}`."
+    ),
+}
 
 
 def _silently(_message: str) -> None:
@@ -57,7 +65,7 @@ def ensure_default_image(progress: Progress = _silently) -> str:
 
 def default_image(engine: Engine, progress: Progress = _silently) -> dict[str, Any]:
     chosen = os.environ.get("SECONDKEY_SANDBOX_IMAGE")
-    from_host = not chosen and sys.platform == "linux" and engine.info()["Architecture"] == platform.machine()
+    from_host = not chosen and sys.platform == "linux" and engine.machine == platform.machine()
     name = chosen or PULLED_IMAGE
     if from_host:
         name = f"secondkey-python:{_short_hash(host_image.RECIPE, host_interpreter().version)}"
@@ -85,9 +93,9 @@ def build(
     name = _name_with(base, requirements)
     if requirements and (again or not _inspect(engine, name)):
         with tempfile.TemporaryDirectory(prefix="secondkey-build-") as folder:
-            layer = packages.fetch(requirements, describe(engine, base["Id"]), Path(folder), progress)
+            installed = packages.install(requirements, describe(engine, base["Id"]), Path(folder), progress)
             progress(f"Saving {name}")
-            _add_layer(engine, base["Id"], layer, name)
+            _add_layer(engine, base["Id"], _as_layer(installed), name)
     return str(find(engine, image, requirements)["Id"])
 
 
@@ -145,10 +153,21 @@ def _pull(engine: Engine, name: str, progress: Progress) -> None:
 
 def _follow(reports: Iterable[dict[str, Any]] | None, progress: Progress) -> None:
     for report in reports or ():
-        if "error" in report:
-            raise Unavailable(f"The Docker engine failed: {report['error']}")
+        if "errorDetail" in report or "error" in report:  # API 1.48 deprecates the latter
+            said = (report.get("errorDetail") or {}).get("message") or report.get("error")
+            raise Unavailable(f"The Docker engine failed: {said or 'it gave no reason'}")
         if "status" in report and not report.get("progressDetail"):
             progress(f"{report.get('id', '')} {report['status']}".strip())
+
+
+def _as_layer(installed: Path) -> Path:
+    def owned_by_root(entry: tarfile.TarInfo) -> tarfile.TarInfo:
+        entry.uid, entry.gid, entry.uname, entry.gname, entry.mtime = 0, 0, "", "", int(entry.mtime)
+        return entry
+
+    with tarfile.open(path := installed.with_suffix(".tar"), "w") as layer:
+        layer.add(installed, PACKAGES.lstrip("/"), filter=owned_by_root)
+    return path
 
 
 def _add_layer(engine: Engine, base: str, layer: Path, name: str) -> None:

@@ -5,6 +5,7 @@ import shutil
 import socket
 import subprocess
 import sys
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -13,9 +14,13 @@ from typing import Any
 from sandbox.box import ENVIRONMENT, Box, Remains, Rung, runner_arguments
 from sandbox.channel import Channel
 from sandbox.errors import Missing, Unavailable
+from sandbox.guest.worker import PACKAGES
 from sandbox.interpreter import host_interpreter
-from sandbox.profile import Profile, Settings
-from sandbox.seccomp import compiled_filter
+from sandbox.memory_files import memory_file
+from sandbox.packages import Progress
+from sandbox.profile import Mount, Profile, Settings
+from sandbox.rungs.installed import Installed
+from sandbox.rungs.seccomp import compiled_filter
 
 NOBODY = 65534
 PATH = "/usr/local/bin:/usr/bin:/bin"
@@ -26,17 +31,21 @@ SYSTEM_FILES = ("/etc/alternatives", "/etc/ld.so.cache", "/etc/ssl/certs", "/etc
 _launcher = ThreadPoolExecutor(1, thread_name_prefix="sandbox-launcher")
 
 
+def launch(isolation: str, command: list[str], **popen: Any) -> "subprocess.Popen[bytes]":
+    popen |= {"stderr": subprocess.PIPE, "start_new_session": True, "cwd": "/"}
+    try:
+        return _launcher.submit(lambda: subprocess.Popen(command, **popen)).result()
+    except OSError as error:
+        raise Unavailable(f"The {isolation} sandbox did not start: {error}") from error
+
+
 class LocalBox(Box):
     def __init__(self, isolation: str, profile: Profile, command: list[str], **popen: Any) -> None:
         ours, theirs = socket.socketpair()
-        popen |= {"stdin": theirs, "stdout": theirs, "stderr": subprocess.PIPE, "start_new_session": True}
-        try:
-            self.process = _launcher.submit(lambda: subprocess.Popen(command, cwd="/", **popen)).result()
-        except OSError as error:
-            ours.close()
-            raise Unavailable(f"The {isolation} sandbox did not start: {error}") from error
-        finally:
-            theirs.close()
+        with theirs, ExitStack() as on_failure:
+            on_failure.enter_context(ours)
+            self.process = launch(isolation, command, stdin=theirs, stdout=theirs, **popen)
+            on_failure.pop_all()
         super().__init__(isolation, profile, Channel(ours))
 
     def booted(self, timeout: float, **options: Any) -> "LocalBox":
@@ -100,6 +109,9 @@ class Unconfined(Rung):
     def check(self) -> None:
         host_interpreter()
 
+    def describe(self) -> str:
+        return "no isolation"
+
     def start(self, profile: Profile) -> Box:
         command = [host_interpreter().executable, *runner_arguments()]
         box = LocalBox("none", profile, command, env={**ENVIRONMENT, "PATH": os.environ.get("PATH", PATH)})
@@ -113,12 +125,12 @@ class Bubblewrap(Rung):
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self._works = False
+        self._installed = Installed(settings.packages)
 
     def check(self) -> None:
         if self._works:
             return
-        if sys.platform != "linux" or not shutil.which("bwrap"):
-            raise Missing("bubblewrap is not installed. It needs Linux; on Debian: apt install bubblewrap")
+        check_bubblewrap()
         try:
             self.start(Profile("process")).destroy()
         except Missing:
@@ -129,29 +141,55 @@ class Bubblewrap(Rung):
             ) from error
         self._works = True
 
+    def build(self, profile: Profile, progress: Progress, *, again: bool) -> str:
+        return self._installed.build(profile.requirements, progress, again=again).name
+
+    def image_for(self, profile: Profile) -> str:
+        return self._installed.find(profile.requirements).name if profile.requirements else ""
+
     def start(self, profile: Profile) -> Box:
-        hosts = "".join(f"{address} {name}\n" for name, address in profile.hosts_entries.items())
-        passwd = f"nobody:x:{NOBODY}:{NOBODY}::/tmp:/bin/false\n"
+        packages = self._installed.find(profile.requirements) if profile.requirements else None
+        mounts = [*profile.mounts, *([Mount(str(packages), PACKAGES)] if packages else ())]
         with ExitStack() as stack:
-            given = [_readable(data, stack) for data in (compiled_filter(), hosts.encode(), passwd.encode())]
-            command = [*_bubblewrap(profile, *given), host_interpreter().executable, *runner_arguments()]
-            # The limit on processes does not apply to root, even inside a user namespace.
-            user = {"user": NOBODY, "group": NOBODY, "extra_groups": []} if os.geteuid() == 0 else {}
-            box = BubblewrapBox(
-                "process", profile, command, env={**ENVIRONMENT, "PATH": PATH}, pass_fds=given, **user
+            command, options = confined(
+                [host_interpreter().executable, *runner_arguments()], profile, mounts, stack
             )
+            box = BubblewrapBox("process", profile, command, **options)
         rlimits = {"RLIMIT_DATA": profile.memory, "RLIMIT_NPROC": profile.pids, "RLIMIT_NOFILE": 1024}
-        return box.booted(self.settings.start_seconds, rlimits={**rlimits, "RLIMIT_CORE": 0})
+        box.image = packages.name if packages else ""
+        return box.booted(
+            self.settings.start_seconds, packages=bool(packages), rlimits={**rlimits, "RLIMIT_CORE": 0}
+        )
+
+
+def check_bubblewrap() -> None:
+    if sys.platform != "linux" or not shutil.which("bwrap"):
+        raise Missing("bubblewrap is not installed. It needs Linux; on Debian: apt install bubblewrap")
+
+
+def confined(
+    command: list[str], profile: Profile, mounts: list[Mount], stack: ExitStack, devices: Sequence[Path] = ()
+) -> tuple[list[str], dict[str, Any]]:
+    """The command under bubblewrap, and Popen's options. Start it before `stack` closes."""
+    passwd = f"nobody:x:{NOBODY}:{NOBODY}::/tmp:/bin/false\n"
+    given = [
+        _readable(data, stack) for data in (compiled_filter(), profile.hosts_file.encode(), passwd.encode())
+    ]
+    options: dict[str, Any] = {"env": {**ENVIRONMENT, "PATH": PATH}, "pass_fds": given}
+    if os.geteuid() == 0:  # the limit on processes does not apply to root, even inside a user namespace
+        options |= {"user": NOBODY, "group": NOBODY, "extra_groups": [each.stat().st_gid for each in devices]}
+    return [*_bubblewrap(profile, mounts, devices, *given), *command], options
 
 
 def _readable(data: bytes, stack: ExitStack) -> int:
-    descriptor = os.memfd_create("secondkey")
-    stack.callback(os.close, descriptor)
+    descriptor = stack.enter_context(memory_file()).fileno()
     os.pwrite(descriptor, data, 0)
     return descriptor
 
 
-def _bubblewrap(profile: Profile, seccomp: int, hosts: int, passwd: int) -> list[str]:
+def _bubblewrap(
+    profile: Profile, mounts: list[Mount], devices: Sequence[Path], seccomp: int, hosts: int, passwd: int
+) -> list[str]:
     command = [shutil.which("bwrap") or "bwrap", "--unshare-all", "--unshare-user", "--disable-userns"]
     command += [
         "--die-with-parent",
@@ -182,6 +220,8 @@ def _bubblewrap(profile: Profile, seccomp: int, hosts: int, passwd: int) -> list
         "--tmpfs",
         "/dev/shm",
     ]
-    for mount in profile.mounts:
+    for device in devices:
+        command += ["--dev-bind", str(device), str(device)]
+    for mount in mounts:
         command += ["--bind" if mount.writable else "--ro-bind", mount.source, mount.target]
     return [*command, "--remount-ro", "/dev", "--remount-ro", "/", "--"]

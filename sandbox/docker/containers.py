@@ -1,23 +1,26 @@
-"""The rungs that Docker runs: `container`, `gvisor` and `microvm`."""
+"""The rungs that Docker runs: `container`, `gvisor`, and `microvm` where a VM runtime is named."""
 
 import json
 import socket
 import time
+from contextlib import suppress
 from datetime import datetime
 from pathlib import PurePosixPath
 from typing import Any
 
-from sandbox import images
 from sandbox.box import ENVIRONMENT, Box, Remains, Rung, runner_arguments
 from sandbox.channel import Channel
-from sandbox.engine import Engine, connect, engine_errors
+from sandbox.docker import images
+from sandbox.docker.engine import Engine, connect, engine_errors
+from sandbox.docker.lent_python import lend_python
+from sandbox.docker.reaper import Reaper
 from sandbox.errors import Missing, Unavailable
-from sandbox.lent_python import lend_python
 from sandbox.profile import MB, Profile, Settings
-from sandbox.reaper import Reaper
 
 LIMITS = {"MemoryLimit": "memory", "PidsLimit": "processes", "CpuCfsQuota": "CPU"}
 NOT_VIRTUAL_MACHINES = ("runc", "crun", "runsc", "youki", "sysbox")
+PODMAN_SCRATCH = ("/run", "/var/tmp")  # which it would make writable, with no limit
+LEAVING_SECONDS = 1
 GVISOR_MEMORY = 32 * MB  # its own kernel is charged to the container
 
 
@@ -45,11 +48,19 @@ class Container(Box):
                 raise Unavailable("The connection to the container was lost.")
             time.sleep(0.03)
 
+    def set_paused(self, paused: bool) -> None:
+        with engine_errors():
+            if paused:
+                self.engine.api.pause(self.name)
+            elif self.engine.api.inspect_container(self.name)["State"]["Paused"]:  # a sweep may have woken it
+                self.engine.api.unpause(self.name)
+
     def _events(self) -> dict[str, dict[str, str]]:
         api = self.engine.api
         with engine_errors():
             # The SDK's own call for this has no timeout. The engine's clock may differ from ours.
             now = datetime.fromisoformat(self.engine.info(fresh=True)["SystemTime"]).timestamp()
+            now += 0.3 * self.engine.is_podman  # which stops reading its log as soon as `until` has passed
             query = {"since": "1", "until": f"{now:.6f}", "filters": json.dumps({"container": [self.name]})}
             answer = api.get(f"{api.base_url}/v{api.api_version}/events", params=query, timeout=api.timeout)
             answer.raise_for_status()
@@ -61,7 +72,18 @@ class Container(Box):
         # The SDK's response first, or it would later try to flush a closed socket, and print the error.
         getattr(self._attachment, "_response", self._attachment).close()
         self._attachment.close()
-        self.rung.reaper.remove(self.engine, self.name)
+        # It leaves as its stdin ends, which costs the engine less than a kill. With no stream it can
+        # reach nothing, except what is mounted.
+        if not self.profile.mounts and self._has_left():
+            self.rung.reaper.forget(self.name)
+        else:
+            self.rung.reaper.remove(self.engine, self.name)
+
+    def _has_left(self) -> bool:
+        with suppress(Unavailable), engine_errors():
+            self.engine.api.wait(self.name, timeout=LEAVING_SECONDS, condition="removed")
+            return True
+        return False
 
 
 class Docker(Rung):
@@ -75,16 +97,20 @@ class Docker(Rung):
         return connect(self.settings.start_seconds)
 
     def check(self) -> None:
-        if self.isolation == "microvm" and not self.runtime:
-            raise Missing("No VM runtime is configured. Name one of Docker's in SECONDKEY_MICROVM_RUNTIME.")
         info = self._engine().info()
-        if unenforced := [name for key, name in LIMITS.items() if not info.get(key)]:
+        # Rootless Podman reports the machine's controllers, and then ignores the limits that it cannot set.
+        is_rootless = "name=rootless" in (info.get("SecurityOptions") or ())
+        is_delegated = (info.get("CgroupVersion"), info.get("CgroupDriver")) == ("2", "systemd")
+        can_limit = is_delegated or not is_rootless
+        if unenforced := [name for key, name in LIMITS.items() if not (can_limit and info.get(key))]:
             raise Missing(
                 f"This Docker engine cannot limit {' or '.join(unenforced)}. "
-                "A rootless one needs cgroup v2, with the cpu, memory and pids controllers delegated."
+                "A rootless one needs cgroup v2, with cpu, memory and pids delegated by systemd."
             )
         if self.isolation == "container":
             return
+        if self._engine().is_podman:
+            raise Missing(f"Podman cannot be told which runtime to use, so {self.isolation} needs Docker.")
         if self.runtime not in info["Runtimes"]:
             raise Missing(f"Docker has no runtime named {self.runtime}. Add it to `runtimes` in daemon.json.")
         program = PurePosixPath(info["Runtimes"][self.runtime].get("path") or self.runtime).name
@@ -157,7 +183,8 @@ class Docker(Rung):
         gvisor = self.isolation == "gvisor"
         memory = profile.memory + gvisor * GVISOR_MEMORY
         # A volume that the image declares would be writable disk with no limit.
-        covered = set(image["Config"].get("Volumes") or ()) - {mount.target for mount in profile.mounts}
+        covered = {*(image["Config"].get("Volumes") or ()), *(PODMAN_SCRATCH * self._engine().is_podman)}
+        covered -= {mount.target for mount in profile.mounts}
         scratch = f"rw,exec,nosuid,nodev,mode=1777,size={profile.disk}"
         return {
             "Runtime": self.runtime,

@@ -16,6 +16,13 @@ from sandbox.errors import Missing, Unavailable
 
 FRESH_SECONDS = 30
 SLOW_SECONDS = 900  # for loading, pulling and committing images
+VARIABLES = {
+    "DOCKER_HOST": (
+        "The engine: `unix://`, or `tcp://` with Docker's TLS variables. By default it is that of the "
+        "current Docker context, or else a rootless one in `XDG_RUNTIME_DIR`. For `ssh://`, forward the "
+        "socket with `ssh -L`. For Podman, name the socket of `podman system service`."
+    ),
+}
 
 
 @contextmanager
@@ -44,6 +51,16 @@ class Engine:
                 self._info = self.api.info()
             self._asked = time.monotonic()
         return self._info
+
+    @property
+    def is_podman(self) -> bool:
+        return "BuildahVersion" in self.info()
+
+    @property
+    def machine(self) -> str:
+        """As `uname` says it. Podman gives Go's name."""
+        named: str = self.info()["Architecture"]
+        return {"amd64": "x86_64", "arm64": "aarch64"}.get(named, named)
 
 
 def _client(timeout: float, version: str = "auto") -> docker.APIClient:

@@ -9,8 +9,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from sandbox.box import MAX_AGE
-from sandbox.engine import Engine, engine_errors
+from sandbox.box import MAX_AGE, MAX_LIFE
+from sandbox.docker.engine import Engine, engine_errors
 from sandbox.errors import Unavailable
 
 INSTANCE, MACHINE, PROCESS, OWNER = (f"secondkey.{name}" for name in ("instance", "machine", "pid", "owner"))
@@ -53,15 +53,17 @@ class Reaper:
             self._held.add(name)
         return name
 
-    def abandon(self, name: str) -> None:
-        """Leave it to the next sweep, which comes soon."""
+    def forget(self, name: str) -> None:
         with self._lock:
             self._held.discard(name)
+
+    def abandon(self, name: str) -> None:
+        """Leave it to the next sweep, which comes soon."""
+        self.forget(name)
         self.has_strays = True
 
     def remove(self, engine: Engine, name: str) -> None:
-        with self._lock:
-            self._held.discard(name)
+        self.forget(name)
         # It may be removing itself already. If the engine is away, a later sweep finds it.
         with suppress(Unavailable), engine_errors():
             engine.api.remove_container(name, force=True, v=True)
@@ -75,6 +77,15 @@ class Reaper:
         for container in containers:
             if self._is_orphan(container):
                 self.remove(engine, container["Id"])
+            elif self._may_be_forgotten(container):
+                with suppress(Unavailable), engine_errors():
+                    engine.api.unpause(container["Id"])
+
+    def _may_be_forgotten(self, container: dict[str, Any]) -> bool:
+        """A paused one cannot see that its worker has died. Once woken it leaves, or else goes on waiting."""
+        is_elsewhere = container["Labels"].get(MACHINE) != self.labels[MACHINE]
+        age: float = time.time() - container["Created"]
+        return is_elsewhere and container["State"] == "paused" and age > 2 * MAX_AGE
 
     def _is_orphan(self, container: dict[str, Any]) -> bool:
         labels = container["Labels"]
@@ -84,4 +95,4 @@ class Reaper:
         if labels.get(MACHINE) == self.labels[MACHINE] and not _is_running(int(labels[PROCESS])):
             return True
         age: float = time.time() - container["Created"]
-        return age > (2 * MAX_AGE if container["State"] == "running" else STARTING_SECONDS)
+        return age > (MAX_LIFE + MAX_AGE if container["State"] in ("running", "paused") else STARTING_SECONDS)

@@ -8,8 +8,8 @@ import threading
 from pathlib import PurePosixPath
 from typing import Any
 
-from sandbox import images
-from sandbox.engine import Engine, engine_errors
+from sandbox.docker import images
+from sandbox.docker.engine import Engine, engine_errors
 from sandbox.errors import Missing
 
 PLACE = "/.secondkey"
@@ -22,11 +22,11 @@ def lend_python(engine: Engine) -> tuple[list[str], dict[str, Any]]:
     volume = {"Type": "volume", "Source": f"secondkey-python-{image[-16:]}"}
     mount = {**volume, "Target": PLACE, "ReadOnly": True}
     with _filling:
-        command = _command(engine, image)
+        started = command(engine, image)
         if not _is_filled(engine, volume["Source"]):
             # Docker fills a new volume from the folder that it covers.
             images.run_once(engine, image, ["python3", "-V"], [{**volume, "Target": "/usr"}])
-    return command, mount
+    return started, mount
 
 
 def _is_filled(engine: Engine, name: str) -> bool:
@@ -34,7 +34,7 @@ def _is_filled(engine: Engine, name: str) -> bool:
         return bool(engine.api.volumes({"name": name})["Volumes"])
 
 
-def _command(engine: Engine, image: str) -> list[str]:
+def command(engine: Engine, image: str) -> list[str]:
     python = images.describe(engine, image)
     libraries = [PurePosixPath(path) for path in python["libraries"]]
     loader = next((path for path in libraries if path.name.startswith("ld-")), None)

@@ -1,0 +1,1 @@
+"""The rungs that Docker runs, and their images."""

@@ -1,0 +1,1 @@
+"""The isolation ladder, and the rungs that need no engine."""
