@@ -7,13 +7,14 @@ from urllib.parse import urlencode
 
 from django import forms
 from django.urls import reverse
+from django.utils.timezone import localtime
 
 from audit.events import Kind
 from audit.search import terms
 from audit.search.overview import Overview
-from audit.search.plan import DATE_FIELDS, STATUSES
-from audit.search.query import Clause, Value, parse, write
-from audit.templatetags.display import STATUSES as STATUS_WORDS
+from audit.search.plan import AMOUNT, STATUSES
+from audit.search.query import DATE_FIELDS, Clause, Value, parse, write
+from secondkey_common.templatetags.display import STATUSES as STATUS_WORDS
 
 _PERIODS = {
     "": "Any time",
@@ -60,6 +61,9 @@ class Search:
         ]
         return Search(write([*kept, *added]), self.what)
 
+    def has_dates(self) -> bool:
+        return any(clause.field in DATE_FIELDS for clause in parse(self.query))
+
     def chips(self) -> list[tuple[str, str]]:
         """Each part of the query, with the address of the search without it."""
         clauses = parse(self.query)
@@ -70,6 +74,7 @@ class Search:
 
 
 CHANGES = Search(str(_NOT_ROUTINE), terms.EVENTS)
+TOTAL = Clause("total", ":", (Value(AMOUNT),))
 
 
 def _is(field: str, text: str, *, negated: bool = False) -> Clause:
@@ -95,8 +100,8 @@ class Filters(forms.Form):
     resource = forms.CharField()
     rule = forms.CharField()
     period = forms.ChoiceField(label="When", choices=list(_PERIODS.items()))
-    since = forms.DateField(label="From (UTC)", widget=forms.DateInput({"type": "date"}))
-    until = forms.DateField(label="To (UTC)", widget=forms.DateInput({"type": "date"}))
+    since = forms.DateField(label="From", widget=forms.DateInput({"type": "date"}))
+    until = forms.DateField(label="To", widget=forms.DateInput({"type": "date"}))
     path = forms.CharField(label="Argument", widget=forms.TextInput({"placeholder": "cents"}))
     operator = forms.ChoiceField(label="Comparison", choices=list(_OPERATORS.items()))
     limit = forms.CharField(label="Value", widget=forms.TextInput({"placeholder": "50000"}))
@@ -154,7 +159,7 @@ def bar_links(search: Search, overview: Overview) -> list[dict[str, Any]]:
     for place, bar in enumerate(bars):
         if bar.count:
             height = max(3, 100 * bar.count / tallest)
-            first, last = (f"{end:%Y-%m-%dT%H:%M:%S}" for end in (bar.start, bar.end - timedelta(seconds=1)))
+            first, last = (localtime(end).isoformat() for end in (bar.start, bar.end - timedelta(seconds=1)))
             box = {
                 "x": place * slot + (slot - width) / 2,
                 "y": 100 - height,

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import AsyncIterator, Iterator
+from datetime import UTC, tzinfo
 from typing import Any
 
 from asgiref.sync import sync_to_async
@@ -12,17 +13,18 @@ from django.utils import timezone
 from django.utils.http import content_disposition_header
 
 from audit import upkeep
-from audit.errors import Unavailable
 from audit.search.export import MEDIA_TYPES, export
-from audit.viewers import Viewer
+from secondkey_common.errors import Unavailable
+from secondkey_common.viewers import Viewer
 
 
 def export_response(
-    request: HttpRequest, viewer: Viewer, query: str, what: str, format: str
+    request: HttpRequest, viewer: Viewer, query: str, what: str, format: str, zone: tzinfo = UTC
 ) -> StreamingHttpResponse:
     if warning := upkeep.bring_up_to_date(viewer.tenant_id, seconds=10):
         raise Unavailable(f"An export would be incomplete. {warning}", seconds=10)
-    chunks = (text for _, text in export(viewer.tenant_id, query, what, format, actor=f"user:{viewer.name}"))
+    batches = export(viewer.tenant_id, query, what, format, actor=f"user:{viewer.name}", zone=zone)
+    chunks = (text for _, text in batches)
     # Under ASGI, Django would read a plain iterator to its end before sending anything.
     content = _off_the_loop(chunks) if isinstance(request, ASGIRequest) else chunks
     name = f"secondkey-{what}-{timezone.now():%Y%m%d-%H%M%S}.{format}"

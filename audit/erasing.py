@@ -4,8 +4,7 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 
 from audit import rows
-from audit.errors import Unavailable
-from audit.events import Kind
+from audit.events import ERASED, Erased, Kind
 from audit.log import record
 from audit.models import CallRecord, Event, EventRecord, Head
 from audit.proof import formats, sealing
@@ -14,6 +13,7 @@ from audit.search import finder, indexing, terms
 from audit.search.plan import plan
 from audit.search.query import Clause, Value
 from audit.search.records import key_at
+from secondkey_common.errors import Unavailable
 
 BATCH = 50
 _MOST_BATCHES_BEHIND = 40
@@ -36,7 +36,7 @@ def erase(
     if not events:
         return 0
     erased = [event.position for event in events]
-    record(Kind.AUDIT_ERASED, tenant, actor, {"reason": reason, "positions": formats.as_ranges(erased)})
+    record(ERASED, tenant, actor, Erased(reason=reason, positions=formats.as_ranges(erased)))
     # Only the holder of the lock writes one of these, so this one is ours.
     [erasure] = [event for event in _seal_all(head) if event.kind == Kind.AUDIT_ERASED]
     Event.objects.filter(id__in=[event.id for event in events]).update(
@@ -84,7 +84,20 @@ def exports_naming(tenant: str, text: str) -> list[int]:
         plan(tenant, f"kind:{Kind.AUDIT_EXPORTED} {Value(text, quoted=True)}", terms.EVENTS)
     )
     queries = {item["position"]: item["payload"].get("query", "") for batch in found for item in batch}
-    return [position for position, query in queries.items() if text.casefold() in query.casefold()]
+    return [position for position, query in queries.items() if terms.fold(text) in terms.fold(query)]
+
+
+def connection_events(tenant: str, principal_id: str) -> list[int]:
+    kinds = (Kind.CONNECTION_MADE, Kind.CONNECTION_BROKEN, Kind.CONNECTION_REVOKED)
+    batches = (
+        batch for kind in kinds for batch in finder.batches(plan(tenant, f"kind:{kind}", terms.EVENTS))
+    )
+    return [
+        item["position"]
+        for batch in batches
+        for item in batch
+        if (item["payload"] or {}).get("principal") == principal_id
+    ]
 
 
 def _positions(tenant: str, query: str) -> list[int]:

@@ -1,5 +1,9 @@
 """Triggers that keep events append-only. An event may be sealed once and erased once, and nothing else."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from django.db import connection, transaction
 from django.db.backends.base.schema import BaseDatabaseSchemaEditor
 
 MESSAGE = "audit events are append-only"
@@ -38,6 +42,16 @@ TRIGGERS = {
         "audit_no_truncate": f"BEFORE TRUNCATE ON audit_event {_REFUSE}",
     },
 }
+
+
+@contextmanager
+def updates_allowed() -> Iterator[None]:
+    """One transaction that may rewrite events. The trigger is back before it commits, so nobody else can."""
+    on_table = " ON audit_event" if connection.vendor == "postgresql" else ""
+    with transaction.atomic(), connection.cursor() as cursor:
+        cursor.execute(f"DROP TRIGGER IF EXISTS audit_no_update{on_table}")
+        yield
+        cursor.execute(f"CREATE TRIGGER audit_no_update {TRIGGERS[connection.vendor]['audit_no_update']}")
 
 
 def install(_apps: object, editor: BaseDatabaseSchemaEditor) -> None:

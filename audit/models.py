@@ -6,6 +6,7 @@ from typing import Any
 from django.db import models
 from django.db.models import Q
 
+from audit import payloads
 from audit.proof.formats import read_canonical
 
 write_json = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, check_circular=False).encode
@@ -24,6 +25,27 @@ class JSONText(models.Field):
         return None if value is None else write_json(value)
 
 
+class PayloadField(models.TextField):
+    """Reads as the payload's JSON text. Only audit.log.record writes one."""
+
+    def from_db_value(self, value: str, *_: object) -> str:
+        return payloads.read(value)[0]
+
+    def get_prep_value(self, value: Any) -> Any:
+        if value:
+            raise TypeError("A payload is encrypted, so the ORM can only erase it.")
+        return value
+
+
+class DataKey(models.Model):
+    """See audit.datakeys."""
+
+    id = models.CharField(primary_key=True, max_length=8)
+    purpose = models.CharField(unique=True, max_length=40)
+    wrapped = models.CharField(max_length=80)
+    wrapped_by = models.CharField(max_length=16)  # an encryption key's fingerprint
+
+
 class Event(models.Model):
     """One audit record. The hash outlives the payload, which may be erased.
 
@@ -35,7 +57,8 @@ class Event(models.Model):
     at = models.DateTimeField()
     actor = models.CharField(max_length=200)
     call_id = models.CharField(max_length=40, blank=True)
-    payload = models.TextField(blank=True)
+    payload = PayloadField(blank=True)
+    # Blank once the payload is encrypted, which its salt is with it. See audit.payloads.
     salt = models.CharField(max_length=32, blank=True)
     payload_hash = models.CharField(max_length=64)
     # Of the leaf and the position, under a key that is not in the database. See audit.log.mac_of.
@@ -109,30 +132,23 @@ class CallRecord(Record):
     id = models.CharField(unique=True, max_length=40)
     changed_at = models.DateTimeField()
     status = models.TextField()  # a call's status, or `erased`
-    tool = models.TextField()
+    tool = models.TextField()  # blank if there was no such tool: then the name is the model's own text
     effect = models.TextField()
     agent = models.TextField()
-    principal = models.TextField()
-    run = models.TextField()
     run_id = models.TextField()
-    turn = models.TextField()
-    model = models.TextField()
-    prompt_version = models.TextField()
     catalog = models.TextField()
     tool_version = models.TextField()
     idempotency_key = models.TextField()  # hashed
-    trace_id = models.TextField()
 
-    arguments = JSONText(null=True)  # redacted
-    resource_id = models.TextField()
-    resource_version = models.TextField()
-    resource = JSONText(null=True)  # its attributes, redacted
-    summary = models.TextField()  # the preview's
+    # What agents and tools wrote, redacted and encrypted. See audit.search.records.ENCRYPTED.
+    brief = models.TextField()
+    contents = models.TextField()
 
     decision = models.TextField()  # allow, hold or deny
     rules = JSONText(null=True)  # the names of the rules that matched or erred, shadow rules aside
     shadow = JSONText(null=True)  # {name: then, or "error"} for the latest decision's matching shadow rules
     holds = JSONText(null=True)  # the names of the holds it met
+    observed = JSONText(null=True)  # {outcome, rules} that would have been, if it was only observed
     digest = models.TextField()
     approvers = JSONText(null=True)  # who approved the latest round
     votes = JSONText(null=True)  # [{user, approve, round, at}]
@@ -142,8 +158,6 @@ class CallRecord(Record):
     isolation = models.TextField()
     image = models.TextField()
     error_class = models.TextField()
-    error_code = models.TextField()
-    error_message = models.TextField()
 
     start = models.TextField()  # how its sandbox came: cold, warm or kept
     queue_ms = models.FloatField(null=True)
@@ -160,5 +174,15 @@ class CallRecord(Record):
     class Meta:
         indexes = [
             models.Index(fields=["tenant", "at"], name="call_records_by_time"),
+            models.Index(fields=["tenant", "changed_at"], name="call_records_by_change"),
             models.Index(fields=["tenant", "key"], condition=Q(erasable=True), name="call_records_erasable"),
+            # For insights. An ordinary call is in none of them.
+            models.Index(fields=["tenant", "at"], condition=~Q(error_class=""), name="call_records_erred"),
+            models.Index(fields=["tenant", "at"], condition=~Q(holds=[]), name="call_records_held"),
+            models.Index(
+                fields=["tenant", "at"], condition=Q(shadow__isnull=False), name="call_records_shadowed"
+            ),
+            models.Index(
+                fields=["tenant", "at"], condition=Q(observed__isnull=False), name="call_records_observed"
+            ),
         ]

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from django.db import connection
 
+from audit import payloads
 from audit.events import Kind
 from audit.proof import formats
 
@@ -26,7 +27,7 @@ class Row(NamedTuple):
     at: str  # as the leaf has it
     actor: str
     call_id: str
-    payload: str
+    payload: str  # decrypted, as is the salt
     salt: str
     payload_hash: str
     mac: str
@@ -64,7 +65,10 @@ def select(condition: str, values: Sequence[Any]) -> list[Row]:
     """`condition` is SQL from this package; everything else goes in `values`."""
     with connection.cursor() as cursor:
         cursor.execute(_SELECT + condition, values)
-        return [Row._make((*row[:4], leaf_time(row[4]), *row[5:])) for row in cursor.fetchall()]
+        return [
+            Row._make((*row[:4], leaf_time(row[4]), row[5], row[6], *payloads.read(row[7], row[8]), *row[9:]))
+            for row in cursor.fetchall()
+        ]
 
 
 def between(tenant: str, start: int, end: int) -> list[Row]:
@@ -76,9 +80,9 @@ def at_positions(tenant: str, positions: Sequence[int]) -> list[Row]:
     return select(f"tenant = %s AND {condition} ORDER BY position", [tenant, *values])
 
 
-def sealed(tenant: str, batch: int = 2000) -> Iterator[list[Row]]:
+def sealed(tenant: str, batch: int = 2000, *, start: int = 0) -> Iterator[list[Row]]:
     """Every sealed event in order, a batch at a time, whatever gaps or repeats the positions have."""
-    position, last_id = 0, -(2**63)
+    position, last_id = start, -(2**63)
     while found := select(
         "tenant = %s AND position >= %s AND (position > %s OR id > %s) ORDER BY position, id LIMIT %s",
         [tenant, position, position, last_id, batch],

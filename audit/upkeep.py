@@ -4,9 +4,9 @@ import logging
 import time
 from typing import Any
 
-from audit.errors import NotFound
 from audit.proof import sealing
 from audit.proof.formats import Unproven
+from secondkey_common.errors import NotFound
 
 logger = logging.getLogger(__name__)
 

@@ -1,4 +1,4 @@
-"""The bytes that are hashed and signed, as docs/evidence.md gives them. Nothing here needs Django."""
+"""The bytes that are hashed and signed, as docs/reference/evidence.md gives them. It needs no Django."""
 
 import json
 import re
@@ -12,7 +12,7 @@ import rfc8785
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 
-from audit.errors import Refusal
+from secondkey_common.errors import Refusal
 
 CHECKPOINT = "secondkey-checkpoint/1"
 RECEIPT = "secondkey-receipt/1"
@@ -30,6 +30,12 @@ def _number(digits: str) -> int | float:
     return int(digits) if len(digits) < 16 or abs(int(digits)) <= _LARGEST_EXACT_INTEGER else float(digits)
 
 
+def _decimal(text: str) -> int | float:
+    """In JSON 12.0 is 12, and some programs write every number so."""
+    number = float(text)
+    return int(number) if number.is_integer() and abs(number) <= _LARGEST_EXACT_INTEGER else number
+
+
 def _members(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     if len(members := dict(pairs)) < len(pairs):
         raise ValueError("an object has the same name twice")
@@ -41,7 +47,7 @@ read_canonical = json.JSONDecoder(parse_int=_number).decode
 
 def read_document(raw: bytes) -> Any:
     """JSON from outside. A repeated name is refused, since readers would disagree about its value."""
-    return json.loads(raw, parse_int=_number, object_pairs_hook=_members)
+    return json.loads(raw, parse_int=_number, parse_float=_decimal, object_pairs_hook=_members)
 
 
 def timestamp(moment: datetime) -> str:

@@ -6,13 +6,13 @@ from typing import Any
 from django.conf import settings
 
 from audit import rows, upkeep
-from audit.errors import NotFound, Unavailable
 from audit.models import Node
 from audit.proof import formats, merkle, records_check, sealing
 from audit.proof.checking import check_receipt, summarize
 from audit.proof.formats import Unproven
 from audit.rows import Row
 from audit.trace import events_of
+from secondkey_common.errors import NotFound, Unavailable
 
 _ADVICE = "Run: secondkey audit verify"
 

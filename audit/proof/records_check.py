@@ -95,9 +95,14 @@ def _first_difference(columns: list[str], stored: list[Any], expected: list[Any]
     # A key's tie-break comes from an event's id, which a copy of the database need not keep.
     if records.same_moment(stored[_KEY], expected[_KEY]):
         expected[_KEY] = stored[_KEY]
-    if stored == expected:
-        return None
-    return next(name for name, has, due in zip(columns, stored, expected, strict=True) if has != due)
+    for column, has, due in zip(columns, stored, expected, strict=True):
+        if column in records.ENCRYPTED:
+            fields, due_fields = records.decrypted(column, has), records.decrypted(column, due)
+            if wrong := [name for name in fields if fields[name] != due_fields[name]]:
+                return wrong[0]
+        elif has != due:
+            return column
+    return None
 
 
 def _compare_calls(tenant: str, calls: list[list[Row]], stored: dict[str, list[Any]]) -> str | None:

@@ -9,6 +9,7 @@ from typing import Any
 from audit.search import terms
 from audit.search.query import Clause, Value
 from audit.search.textindex import PREFIX
+from audit.search.tokens import KEPT
 
 _OPERATORS: dict[str, Callable[[Any, Any], bool]] = {
     ">": operator.gt,
@@ -46,23 +47,23 @@ def bounds_of(clause: Clause, value: Value) -> list[tuple[str, str]]:
 
 
 def prefix_term(field: str, start: str) -> str:
-    return terms.term(f"{field}={start}")[: terms.LONGEST_TERM - 17] + PREFIX
+    return terms.term(f"{field}={start}")[:KEPT] + PREFIX
 
 
 def comparison(clause: Clause, value: Value) -> Comparison:
-    path, wanted = clause.field, value.text.casefold()
+    path, wanted = clause.field, terms.fold(value.text)
     if bounds := bounds_of(clause, value):
         return _ordered(clause, bounds, as_text=value.quoted)
     if not value.quoted and wanted.endswith("*"):
         return Comparison(
-            lambda found: terms.plain_text(found).casefold().startswith(wanted[:-1]),
+            lambda found: terms.fold(terms.plain_text(found)).startswith(wanted[:-1]),
             [prefix_term(path, wanted[:-1])],
             [],
         )
     exact = [terms.term(f"{path}={wanted}")]
     if not value.quoted and (number := terms.as_number(wanted)) is not None and not _is_plain_integer(wanted):
         return _ordered(clause, [(">=", str(number)), ("<=", str(number))], as_text=False)
-    return Comparison(lambda found: terms.plain_text(found).casefold() == wanted, exact, exact)
+    return Comparison(lambda found: terms.fold(terms.plain_text(found)) == wanted, exact, exact)
 
 
 def _is_plain_integer(text: str) -> bool:
@@ -93,7 +94,7 @@ def _ordered(clause: Clause, bounds: list[tuple[str, str]], *, as_text: bool) ->
 def _text_within(found: Any, bounds: list[tuple[str, str]]) -> bool:
     # Only as far as the limit goes, so that the whole of a day is within <=2026-10-31.
     return isinstance(found, str) and all(
-        _OPERATORS[sign](found.casefold()[: len(limit.casefold())], limit.casefold())
+        _OPERATORS[sign](terms.fold(found)[: len(terms.fold(limit))], terms.fold(limit))
         for sign, limit in bounds
     )
 

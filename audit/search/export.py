@@ -3,17 +3,18 @@
 import csv
 import io
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import UTC, tzinfo
 from typing import Any
 
 from django.db import transaction
 
-from audit.errors import Malformed
-from audit.events import Kind
+from audit.events import EXPORTED, Exported
 from audit.log import record
 from audit.models import write_json
 from audit.search import finder, terms
 from audit.search.plan import plan
+from secondkey_common.errors import Malformed
 
 MEDIA_TYPES = {"jsonl": "application/jsonl", "csv": "text/csv; charset=utf-8"}
 _COLUMNS = {
@@ -27,12 +28,17 @@ _LINE_BREAKS = {"\x85": "\\u0085", "\u2028": "\\u2028", "\u2029": "\\u2029"}
 Chunk = tuple[int, str]  # how many rows, and their text
 
 
-def export(tenant: str, query: str, what: str, format: str, *, actor: str) -> Iterator[Chunk]:
+def export(
+    tenant: str, query: str, what: str, format: str, *, actor: str, zone: tzinfo = UTC
+) -> Iterator[Chunk]:
     if format not in MEDIA_TYPES:
         raise Malformed(f"format must be {' or '.join(MEDIA_TYPES)}.")
-    batches = finder.batches(plan(tenant, query, what))
+    batches = finder.batches(plan(tenant, query, what, zone=zone))
+    asked = Exported(what=what, format=format, query=query)
+    if zone is not UTC:
+        asked["zone"] = str(zone)
     with transaction.atomic():
-        record(Kind.AUDIT_EXPORTED, tenant, actor, {"what": what, "format": format, "query": query})
+        record(EXPORTED, tenant, actor, asked)
     if format == "jsonl":
         return ((len(batch), json_lines(batch)) for batch in batches)
     return _as_csv(_COLUMNS[what], batches)
@@ -59,7 +65,7 @@ def cell(value: Any) -> str | float:
     return text if starts_plainly and ";" not in text and text.isprintable() else _FORMULA.sub("'", text)
 
 
-def _as_csv(columns: list[str], batches: Iterable[list[finder.Item]]) -> Iterator[Chunk]:
+def _as_csv(columns: Sequence[str], batches: Iterable[list[finder.Item]]) -> Iterator[Chunk]:
     yield 0, "\ufeff" + ",".join(columns) + "\r\n"  # without the mark, Excel does not read it as UTF-8
     for batch in batches:
         text = io.StringIO()

@@ -8,21 +8,20 @@ from typing import Any
 from django.db import connection
 
 from audit import rows, trace
-from audit.errors import Malformed, NotFound
-from audit.models import CallRecord, EventRecord, JSONText
+from audit.models import CallRecord, EventRecord
 from audit.proof.formats import read_canonical
 from audit.rows import Row
 from audit.search import records, terms
 from audit.search.plan import END, Plan
 from audit.search.textindex import text_index
+from secondkey_common.errors import Malformed, NotFound
 
 PAGE, LARGEST_PAGE, BATCH = 50, 500, 1000
 Item = dict[str, Any]
 
 _TESTED_TOGETHER = 100
-_INTERNAL = ("key", "tenant", "position", "erasable")
-CALL_COLUMNS = ["id", "at", *(name for name in records.COLUMNS if name not in ("id", "at", *_INTERNAL))]
-_JSON = {field.attname for field in CallRecord._meta.fields if isinstance(field, JSONText)}
+CALL_COLUMNS = records.FIELDS
+_COLUMN_OF = {name: column for column, fields in records.ENCRYPTED.items() for name in fields}
 _TIMES = ("at", "changed_at")
 
 
@@ -48,7 +47,7 @@ def batches(plan: Plan) -> Iterator[list[Item]]:
 
 def matching(plan: Plan, *, before: int = END, expected: int = BATCH) -> Iterator[int]:
     """The keys that match, newest first. `expected` is how many are likely to be wanted."""
-    exact = not plan.value_tests and not plan.text_tests
+    exact = not (plan.name_tests or plan.value_tests or plan.text_tests)
     count = expected if exact else min(expected * 4 // 3, BATCH)
     for start, end in reversed(plan.spans):
         end = min(end, before)
@@ -72,7 +71,8 @@ def call(tenant: str, call_id: str) -> Item:
     raise NotFound("There is no such call.")
 
 
-def calls_at(tenant: str, keys: Sequence[int], columns: Sequence[str] = CALL_COLUMNS) -> dict[int, Item]:
+def calls_at(tenant: str, keys: Sequence[int], fields: Sequence[str] = CALL_COLUMNS) -> dict[int, Item]:
+    columns = list(dict.fromkeys(_COLUMN_OF.get(name, name) for name in fields))
     selected = ", ".join(f"CAST({name} AS TEXT)" if name in _TIMES else f'"{name}"' for name in columns)
     condition, values = rows.one_of('"key"', keys)
     with connection.cursor() as cursor:
@@ -83,10 +83,19 @@ def calls_at(tenant: str, keys: Sequence[int], columns: Sequence[str] = CALL_COL
         mine = [row for row in cursor.fetchall() if row[1] == tenant]
     found = {row[0]: dict(zip(columns, row[2:], strict=True)) for row in mine}
     for name in columns:
-        if read := read_canonical if name in _JSON else rows.leaf_time if name in _TIMES else None:
+        if name in records.ENCRYPTED:
+            for item in found.values():
+                item.update(records.decrypted(name, item[name]))
+        elif (
+            read := read_canonical
+            if name in records.JSON_COLUMNS
+            else rows.leaf_time
+            if name in _TIMES
+            else None
+        ):
             for item in found.values():
                 item[name] = item[name] and read(item[name])
-    return found
+    return {key: {name: item[name] for name in fields} for key, item in found.items()}
 
 
 def events_at(tenant: str, keys: Sequence[int]) -> dict[int, Row]:
@@ -106,6 +115,9 @@ def _passing(plan: Plan, keys: list[int]) -> Iterator[int]:
     """Those of the index's candidates that really match. A few at a time, as a page may soon be full."""
     for start in range(0, len(keys), _TESTED_TOGETHER):
         some = keys[start : start + _TESTED_TOGETHER]
+        if plan.name_tests:
+            names = _names(plan, some)
+            some = [key for key in names if all(test(names[key]) for test in plan.name_tests)]
         if plan.value_tests:
             calls = calls_at(plan.tenant, some, ["arguments", "resource"])
             values = {key: terms.call_values(**item) for key, item in calls.items()}
@@ -114,6 +126,12 @@ def _passing(plan: Plan, keys: list[int]) -> Iterator[int]:
             texts = {key: f" {' '.join(terms.words(text))} " for key, text in _texts(plan, some).items()}
             some = [key for key in texts if all(test(texts[key]) for test in plan.text_tests)]
         yield from some
+
+
+def _names(plan: Plan, keys: list[int]) -> dict[int, list[tuple[str, str]]]:
+    if plan.what == terms.EVENTS:
+        return {key: terms.event_names(event) for key, event in events_at(plan.tenant, keys).items()}
+    return {key: terms.call_names(item) for key, item in calls_at(plan.tenant, keys, terms.NAMED).items()}
 
 
 def _texts(plan: Plan, keys: list[int]) -> dict[int, str]:

@@ -1,8 +1,8 @@
 """What a query means: a look-up in the text index, spans of time, and tests for what those cannot tell."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from datetime import datetime
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime, tzinfo
 from difflib import get_close_matches
 from typing import Any
 
@@ -10,21 +10,23 @@ from django.utils import timezone
 
 from audit.events import Kind
 from audit.search import comparisons, dates, terms
-from audit.search.query import Clause, Value, parse
+from audit.search.query import DATE_FIELDS, Clause, Value, parse
 from audit.search.records import ERASED, key_at
 from audit.search.textindex import PREFIX, Match
+from audit.search.tokens import PRIVATE_FIELDS, tokens
 
 STATUSES = (
     *("queued", "pending_approval", "running", "unknown", "succeeded", "failed"),
-    *("invalid", "denied", "rejected", "expired", "stale", "cancelled", ERASED),
+    *("invalid", "denied", "rejected", "expired", "stale", "cancelled", "unreported", ERASED),
 )
-DATE_FIELDS = ("date", "after", "before")
 END = 2**63 - 1
+AMOUNT = "amount"
 _FIELDS = {terms.CALLS: terms.CALL_FIELDS, terms.EVENTS: terms.EVENT_FIELDS}
 _CHOICES = {
     "status": STATUSES,
     "effect": ("read", "write"),
     "decision": ("allow", "hold", "deny"),
+    "observed": ("allow", "hold", "deny"),
     "kind": tuple(map(str, Kind)),
 }
 _ALIASES = {("status", "held"): "pending_approval"}  # as the pages say it
@@ -39,8 +41,10 @@ class Plan:
     what: str
     match: Match
     spans: list[tuple[int, int]] = field(default_factory=lambda: [(0, END)])  # of keys, oldest first
+    name_tests: list[Callable[[Values], bool]] = field(default_factory=list)
     value_tests: list[Callable[[Values], bool]] = field(default_factory=list)
     text_tests: list[Callable[[str], bool]] = field(default_factory=list)  # of the words, with spaces around
+    total: str = ""  # AMOUNT, or the path of a number to add up. It narrows nothing
 
 
 def subject_of(query: str) -> str:
@@ -51,20 +55,67 @@ def subject_of(query: str) -> str:
     return terms.EVENTS if asked and not of_calls else terms.CALLS
 
 
-def plan(tenant: str, query: str, what: str = terms.CALLS, *, now: datetime | None = None) -> Plan:
+def plan(
+    tenant: str, query: str, what: str = terms.CALLS, *, now: datetime | None = None, zone: tzinfo = UTC
+) -> Plan:
+    """`zone` is the one that the matches will be shown in."""
     made = Plan(tenant, what, Match(terms.scope_term(tenant, what)))
     for clause in parse(query):
         if not clause.field:
             _add_text(made, clause)
         elif clause.field in DATE_FIELDS:
-            _add_dates(made, clause, now or timezone.now())
+            _add_dates(made, clause, (now or timezone.now()).astimezone(zone))
+        elif clause.field == "total" and what == terms.CALLS:
+            _add_total(made, clause)
         elif what == terms.CALLS and clause.field.startswith(("args.", "resource.")):
             _add_comparison(made, clause)
         elif clause.field in _FIELDS[what]:
-            _require(made, clause, [_named_term(clause, value) for value in clause.values])
+            _add_named(made, clause)
         else:
             raise clause.error(_unknown_field(clause.field, what))
+    made.match.groups = [tokens(tenant, group) for group in made.match.groups]
+    made.match.avoid = tokens(tenant, made.match.avoid)
     return made
+
+
+def _add_total(made: Plan, clause: Clause) -> None:
+    what = terms.fold(clause.values[0].text)
+    if made.total or len(clause.values) > 1:
+        raise clause.error("A query can total one thing.")
+    root, _, path = what.partition(".")
+    if (
+        clause.negated
+        or clause.operator != ":"
+        or not (what == AMOUNT or (path and root in ("args", "resource")))
+    ):
+        raise clause.error("Write total:amount, or name a number, like total:args.cents.")
+    made.total = what
+
+
+def _add_named(made: Plan, clause: Clause) -> None:
+    any_of = [_named_term(clause, value) for value in clause.values]
+    if clause.field == "tool" and made.what == terms.CALLS:
+        any_of += [_named_term(replace(clause, field="asked"), value) for value in clause.values]
+    # These find a bucket of values that begin alike, so they prove nothing.
+    loose = [term for term in any_of if _is_bucket(term)]
+    _require(made, clause, [term for term in any_of if not (clause.negated and term in loose)])
+    if not loose:
+        return
+    exact = {terms.fold(value.text) for value in clause.values if value.quoted or value.text[-1] != "*"}
+    starts = tuple(
+        terms.fold(each.text)[:-1] for each in clause.values if not each.quoted and each.text[-1] == "*"
+    )
+
+    def test(named: Values) -> bool:
+        found = (terms.fold(value) for name, value in named if name == clause.field and value)
+        return any(value in exact or value.startswith(starts) for value in found) != clause.negated
+
+    made.name_tests.append(test)
+
+
+def _is_bucket(term: str) -> bool:
+    name, _, value = term.partition("=")
+    return name in PRIVATE_FIELDS and value.endswith(PREFIX) and value != PREFIX
 
 
 def _require(made: Plan, clause: Clause, any_of: list[str]) -> None:
@@ -75,7 +126,7 @@ def _require(made: Plan, clause: Clause, any_of: list[str]) -> None:
 
 
 def _unknown_field(name: str, what: str) -> str:
-    if what == terms.EVENTS and name.partition(".")[0] in (*terms.CALL_FIELDS, "args"):
+    if what == terms.EVENTS and name.partition(".")[0] in (*terms.CALL_FIELDS, "args", "total"):
         return f"Only calls have {name}, and this is a search of other events."
     if what == terms.CALLS and name in terms.EVENT_FIELDS:
         return f"Calls have no {name}. Try approver:, voter: or principal:, or search the other events."
@@ -86,7 +137,7 @@ def _unknown_field(name: str, what: str) -> str:
 
 
 def _named_term(clause: Clause, value: Value) -> str:
-    name, text = clause.field, value.text.casefold()
+    name, text = clause.field, terms.fold(value.text)
     if clause.operator != ":":
         raise clause.error(f"{name} has no order. Write {name}:{value}.")
     if not value.quoted and text.endswith("*"):
@@ -109,7 +160,7 @@ def _add_text(made: Plan, clause: Clause) -> None:
         raise clause.error("Free text needs a letter or a digit.")
     is_prefix = not value.quoted and value.text.endswith("*")
     if is_prefix and len(words) == 1:
-        # The index cannot tell the start of a word from the start of a field's name.
+        # The index only finds a bucket of words that begin alike.
         if not clause.negated:
             made.match.groups.append([words[0] + PREFIX])
     elif len(words) == 1:
@@ -124,7 +175,7 @@ def _add_text(made: Plan, clause: Clause) -> None:
 def _add_comparison(made: Plan, clause: Clause) -> None:
     options, wanted = (
         [comparisons.comparison(clause, value) for value in clause.values],
-        clause.field.casefold(),
+        terms.fold(clause.field),
     )
     if clause.negated:
         made.match.avoid += [term for option in options for term in option.proof]
@@ -132,7 +183,7 @@ def _add_comparison(made: Plan, clause: Clause) -> None:
         made.match.groups.append([term for option in options for term in option.terms] + [terms.OVERFLOW])
 
     def test(values: Values) -> bool:
-        found = (value for path, value in values if path.casefold() == wanted)
+        found = (value for path, value in values if terms.fold(path) == wanted)
         return any(option.test(value) for value in found for option in options) != clause.negated
 
     made.value_tests.append(test)
@@ -163,6 +214,8 @@ def _keys_of(clause: Clause, value: Value, now: datetime) -> tuple[int, int]:
     for sign, text in bounds:
         try:
             first, last = (max(0, min(key_at(moment), END)) for moment in dates.span_of(text, now))
+        except dates.Ambiguous as error:
+            raise clause.error(str(error)) from None
         except ValueError:
             raise clause.error(f"{text} is not a date. Write it like {dates.EXAMPLES}.") from None
         if sign[0] == ">":

@@ -1,20 +1,30 @@
-"""Reading and writing the query language, whose reference is docs/audit.md."""
+"""Reading and writing the query language, whose reference is docs/guides/audit.md."""
 
 import dataclasses
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from audit.errors import Malformed
+from secondkey_common.errors import Malformed
 
 LONGEST, MOST_CLAUSES, MOST_VALUES = 2000, 32, 32
+DATE_FIELDS = ("date", "after", "before")
 
 _NAME = r'[A-Za-z][\w-]*(?:\.(?:[\w$@-]+|"(?:[^"\\]|\\.)*"))*'
 _HEAD = re.compile(rf"(?P<field>{_NAME})(?P<operator>:?[<>]=?|!=|[:=])", re.DOTALL)
 _QUOTED = re.compile(r'"((?:[^"\\]|\\.)*)"', re.DOTALL)
+_OTHERWISE_QUOTED = re.compile(r"(['`])(.*?)\1(?![^\s,])", re.DOTALL)
 _BARE_VALUE = re.compile(r'[^\s",]+')
 _BARE_WORD = re.compile(r'[^\s"]+')
-_CURLY_QUOTES = ("\u201c", "\u201d", "\u201e")  # a query pasted from a letter would silently match nothing
+# A time and its zone belong to the date before them. As words, they would silently match nothing.
+_TIME = r"\d{1,2}(?::\d\d|\s*(?i:[ap]\.?m)\b)"
+_AFTER_TIME = r"(?i:[ap]\.?m|utc|gmt|z)\b|(?!NOT\b)[A-Z]{1,3}T\b|[-+]\d\d:?\d\d\b"
+_BARE_DATE = re.compile(
+    rf'[^\s",]+(?:\s+(?:{_TIME}|(?i:q[1-4]|utc)\b)[^\s",]*|(?<=[\dmM])\s+(?:{_AFTER_TIME})[^\s",]*)*'
+)
+_DAY_THEN_TIME = re.compile(rf"(?<=\d{{4}}-\d\d-\d\d)\s+{_TIME}")
+# A query pasted from a letter would silently match nothing.
+_CURLY_QUOTES = tuple("\u201c\u201d\u201e\u2018\u2019\u201a\u00ab\u00bb")
 _UNREADABLE = re.compile("[\0\ud800-\udfff]")
 
 
@@ -91,16 +101,20 @@ def _clause(query: str, start: int) -> Clause:
         _check_word(value, start, end)
         return Clause("", ":", (value,), negated, (start, end))
     values: list[Value] = []
-    end = head.end() - 1
+    end, bare = head.end() - 1, _BARE_DATE if head["field"].lower() in DATE_FIELDS else _BARE_VALUE
     while not values or query[end : end + 1] == ",":
-        value, end = _value(
-            query, end + 1, _BARE_VALUE, f"{head[0]} needs a value here, with no space before it."
-        )
+        value, end = _value(query, end + 1, bare, f"{head[0]} needs a value here, with no space before it.")
         if not value.quoted and value.text[0] in "<>=":
             raise QueryError("The operators are : > >= < <= and !=.", head.start("operator"), end)
         values.append(value)
     if len(values) > MOST_VALUES:
         raise QueryError(f"A list can have {MOST_VALUES} values.", start, end)
+    if time := _DAY_THEN_TIME.match(query, end):
+        raise QueryError('Quote a value that has a space: "2026-10-31 14:00".', head.end(), time.end())
+    if head["operator"] == ":" and re.fullmatch(
+        r"-?[1-9]\d{0,2}(,\d{3})*,0\d\d(,\d{3})*(\.\d+)?", query[head.end() : end]
+    ):
+        raise QueryError("Write a number with no commas. For a list, quote each value.", head.end(), end)
     operator = head["operator"].lstrip(":")
     negated ^= operator == "!="
     name = _QUOTED.sub(lambda match: _unquote(match[1]), head["field"]).lower()
@@ -110,7 +124,9 @@ def _clause(query: str, start: int) -> Clause:
 def _value(query: str, at: int, bare: re.Pattern[str], if_missing: str) -> tuple[Value, int]:
     if match := _QUOTED.match(query, at):
         return Value(_unquote(match[1]), quoted=True), match.end()
-    if query[at : at + 1] == '"':
+    if match := _OTHERWISE_QUOTED.match(query, at):
+        return Value(match[2], quoted=True), match.end()
+    if query.startswith('"' if bare is _BARE_WORD else ('"', "'", "`"), at):  # a word may be 'tis
         raise QueryError("This quotation mark is never closed.", at, len(query))
     if query.startswith(_CURLY_QUOTES, at):
         raise QueryError('Use straight quotation marks: "like this".', at, at + 1)
@@ -127,6 +143,10 @@ def _check_word(value: Value, start: int, end: int) -> None:
     }
     if not value.quoted and value.text in advice:
         raise QueryError(advice[value.text], start, end)
+    if not value.quoted and value.text[0] in "([+!" and _HEAD.match(value.text.lstrip("([+!")):
+        raise QueryError(
+            "Start with the field's name, or with - for its opposite. There are no brackets.", start, end
+        )
     if not value.quoted and value.text[0] in "<>=":
         raise QueryError("Write a comparison with no spaces: args.cents>500.", start, end)
 

@@ -4,16 +4,71 @@ from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
+from audit import datakeys
 from audit.events import Kind
 from audit.models import CallRecord, JSONText, write_json
+from audit.proof.formats import read_canonical
 from audit.rows import Row, stored_time
 
 ERASED = "erased"
 Record = dict[str, Any]
 
+# The fields of a record, in the order in which they are shown.
+MEANINGS = {
+    "id": "The call's id.",
+    "at": "When it was proposed.",
+    "changed_at": "The time of its latest event.",
+    "status": "Its status, or `erased`.",
+    "tool": "The tool's name.",
+    "effect": "`read` or `write`.",
+    "agent": "The agent's name.",
+    "principal": "The principal's id.",
+    "run": "The run's name.",
+    "run_id": "The run's id.",
+    "turn": "The turn's name.",
+    **dict.fromkeys(("model", "prompt_version"), "As the agent reported it."),
+    "catalog": "The hash of the catalog that decided it.",
+    "tool_version": "The version of the tool's definition.",
+    "idempotency_key": "The key, hashed.",
+    "trace_id": "The id of its OpenTelemetry trace.",
+    "arguments": "Its arguments, redacted.",
+    **dict.fromkeys(("resource_id", "resource_version", "resource"), "What the inspection found, redacted."),
+    "summary": "The preview's summary, redacted.",
+    "decision": "`allow`, `hold` or `deny`.",
+    "rules": "The rules that matched or had an error. Its events have each rule's outcome.",
+    "shadow": "The same for shadow rules, with what each would have done.",
+    "holds": "The holds that were put on it.",
+    "digest": "The hash that its latest round's votes bind.",
+    "approvers": "Who approved its latest round.",
+    "votes": "Every vote, in every round.",
+    "decision_ms": "The wait for votes.",
+    "attempts": "How many times the tool was tried.",
+    "isolation": "The sandbox's isolation level.",
+    "image": "The sandbox's image.",
+    **dict.fromkeys(("error_class", "error_code", "error_message"), "Its error, if it has one."),
+    "start": "How the sandbox started: `cold`, `warm`, `restored` or `kept`.",
+    **dict.fromkeys(("queue_ms", "inspect_ms", "start_ms", "run_ms"), "The time of each step."),
+    "total_ms": "The time from its proposal to its end.",
+    **dict.fromkeys(("tokens", "cost"), "For the whole turn, so do not add them up across a turn's calls."),
+    "observed": "If it was only observed: the `outcome` that it would have had, and the `rules` behind that.",
+}
+FIELDS = tuple(MEANINGS)
+# Each encrypted column, and the fields in it. There are two, so that facets need not read the arguments.
+ENCRYPTED = {
+    "brief": (
+        *("tool", "principal", "run", "turn", "model", "prompt_version", "trace_id"),
+        *("resource_id", "resource_version", "error_code", "error_message"),
+    ),
+    "contents": ("arguments", "resource", "summary"),
+}
 COLUMNS = [field.attname for field in CallRecord._meta.fields if field.name != "mac"]
-_JSON_COLUMNS = [field.attname for field in CallRecord._meta.fields if isinstance(field, JSONText)]
-_BLANK = {field.attname: None if field.null else "" for field in CallRecord._meta.fields}
+JSON_COLUMNS = [field.attname for field in CallRecord._meta.fields if isinstance(field, JSONText)]
+_BLANK = {
+    **dict.fromkeys(FIELDS, ""),
+    **{field.attname: None for field in CallRecord._meta.fields if field.null},
+    "arguments": None,
+    "resource": None,
+}
 _PROPOSED = (
     *("tool", "effect", "agent", "principal", "run", "run_id", "turn"),
     *("model", "prompt_version", "idempotency_key", "trace_id"),
@@ -85,10 +140,21 @@ def fold(events: Sequence[Row]) -> Record:
 def stored(record: Record) -> list[Any]:
     """The record's row, in the order of COLUMNS."""
     row = {**record, "at": stored_time(record["at"]), "changed_at": stored_time(record["changed_at"])}
-    for name in _JSON_COLUMNS:
+    for name in JSON_COLUMNS:
         value = row[name]
         row[name] = None if value is None else "[]" if value == [] else write_json(value)
+    for column, fields in ENCRYPTED.items():
+        row[column] = datakeys.encrypt(write_json([record[name] for name in fields]))
+    row["tool"] = record["tool"] if record["effect"] else ""
     return [row[name] for name in COLUMNS]
+
+
+def decrypted(column: str, value: str) -> Record:
+    """The fields in an encrypted column. They are blank if it is damaged, which `verify` reports."""
+    try:
+        return dict(zip(ENCRYPTED[column], read_canonical(datakeys.decrypt(value)), strict=True))
+    except (ValueError, TypeError):
+        return {name: _BLANK[name] for name in ENCRYPTED[column]}
 
 
 def _object(value: Any) -> dict[str, Any]:
@@ -131,6 +197,11 @@ def _take_shared(record: Record, data: dict[str, Any]) -> None:
         record["decision"] = text_of(decision.get("outcome"))
         _add_names(record["rules"], [rule for rule in rules if not rule.get("shadow")])
         _add_names(record["holds"], decision.get("holds"))
+        record["observed"] = _observed(_object(decision.get("observed")))
+    if denial := _object(data.get("denial")):  # a budget or a freeze denies what the rules allow
+        record["decision"] = "deny"
+        _add_names(record["rules"], denial.get("rules"))
+        record["seen"]["text"].append(denial.get("reason"))
     if resource := _object(data.get("resource")):
         record["resource_id"] = text_of(resource.get("id"))
         record["resource_version"] = text_of(resource.get("version"))
@@ -148,6 +219,11 @@ def _take_shared(record: Record, data: dict[str, Any]) -> None:
 
 def _matched(rule: dict[str, Any]) -> bool:
     return rule.get("result") in ("matched", "error")
+
+
+def _observed(observed: dict[str, Any]) -> dict[str, Any] | None:
+    rules = [text_of(name) for name in _list(observed.get("rules"))]
+    return {"outcome": text_of(observed.get("outcome")), "rules": rules} if observed else None
 
 
 def _verdict(rule: dict[str, Any]) -> str:

@@ -1,6 +1,7 @@
 """The terms that a record is indexed under: its words, `field=value` pairs, and the sizes of its numbers.
 
 Every part of a query becomes a look-up of these, so no query has to read through the calls.
+The index holds them as tokens: see audit.search.tokens.
 """
 
 import hashlib
@@ -12,13 +13,14 @@ from typing import Any
 
 from audit.rows import Row
 from audit.search.records import Record, text_of
+from audit.search.tokens import KEPT, tokens
 
 CALLS, EVENTS = "calls", "events"
 # On a record with more argument and resource values than are indexed. Queries on those read it anyway.
 OVERFLOW = "~overflow"
 MOST_VALUES, MOST_NAMED, MOST_WORDS = 200, 200, 1000
 MOST_TEXT, MOST_OF_A_RESULT = 20_000, 2000
-LONGEST_TERM = 120
+LONGEST_TERM = KEPT + 17
 EXPONENTS = range(-6, 17)
 
 _UNSAFE = re.compile(r"[^a-z0-9_.=#/@:+\-\x80-\U0010ffff]")
@@ -26,6 +28,11 @@ _UNSAFE = re.compile(r"[^a-z0-9_.=#/@:+\-\x80-\U0010ffff]")
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(f"[{_UNSPACED}]|[^\\W_{_UNSPACED}]{{1,60}}")
 _ASCII_WORD = re.compile("[a-z0-9]{1,60}")
+# Accents, and the letters and apostrophes that Unicode does not take apart.
+_PLAIN: dict[int, str | None] = {
+    **dict.fromkeys(range(0x300, 0x370)),
+    **dict(zip(map(ord, "øłđħ\u0131æœ\u2019"), [*"oldhi", "ae", "oe", "'"], strict=True)),
+}
 _NUMBER = re.compile(r"[-+]?[0-9]{1,30}(\.[0-9]{1,30})?([eE][-+]?[0-9]{1,2})?")
 
 _CALL_COLUMNS = {
@@ -37,6 +44,7 @@ _CALL_COLUMNS = {
     "isolation": "isolation",
     "resource": "resource_id",
 }
+NAMED = (*_CALL_COLUMNS.values(), "run", "run_id", "error_class", "error_code")  # what `call_names` reads
 _CALL_TEXT = ("id", "tool", "status", "agent", "principal", "run", "resource_id", "summary", "error_code")
 CALL_FIELDS = (
     *_CALL_COLUMNS,
@@ -44,6 +52,8 @@ CALL_FIELDS = (
     "error",
     "rule",
     "shadow",
+    "observed",
+    "unenforced",
     "approver",
     "voter",
     "digest",
@@ -54,12 +64,20 @@ _EVENT_KEYS = ("user", "agent", "principal", "run", "tool", "rule", "model", "ca
 EVENT_FIELDS = ("kind", "actor", *_EVENT_KEYS)
 
 
+def fold(text: str) -> str:
+    """Without case or accents. Marks that make another letter, as in Japanese, Thai or Hindi, stay."""
+    if text.isascii():
+        return text.lower()
+    parts = unicodedata.normalize("NFKD", unicodedata.normalize("NFKD", text).casefold())
+    return unicodedata.normalize("NFC", parts.translate(_PLAIN))
+
+
 def term(text: str) -> str:
     """In characters that neither database reads as syntax, and short enough for both."""
-    safe = _UNSAFE.sub(lambda match: f"~{ord(match[0]):02x}", text.casefold())
+    safe = _UNSAFE.sub(lambda match: f"~{ord(match[0]):02x}", fold(text))
     if len(safe) <= LONGEST_TERM:
         return safe
-    return f"{safe[: LONGEST_TERM - 17]}#{hashlib.sha256(safe.encode()).hexdigest()[:16]}"
+    return f"{safe[:KEPT]}#{hashlib.sha256(safe.encode()).hexdigest()[:16]}"
 
 
 _usual_term = lru_cache(maxsize=4096)(term)
@@ -71,9 +89,7 @@ def scope_term(tenant: str, what: str) -> str:
 
 
 def words(text: str) -> list[str]:
-    if text.isascii():
-        return _ASCII_WORD.findall(text.lower())
-    return _WORD.findall(unicodedata.normalize("NFKC", text).casefold())
+    return (_ASCII_WORD if text.isascii() else _WORD).findall(fold(text))
 
 
 def as_number(value: Any) -> float | None:
@@ -135,16 +151,33 @@ def event_text(event: Row) -> str:
     ]
 
 
-def call_terms(record: Record) -> str:
-    """With spaces between, and sorted, which is how PostgreSQL gives them back."""
+def call_names(record: Record) -> list[tuple[str, str]]:
+    """The fields that have a column, with their values."""
     named = [(field, record[column]) for field, column in _CALL_COLUMNS.items()]
     named += [("run", record["run"]), ("run", record["run_id"])]
-    named += [("error", record["error_class"]), ("error", record["error_code"])]
+    return [*named, ("error", record["error_class"]), ("error", record["error_code"])]
+
+
+def event_names(event: Row) -> list[tuple[str, str]]:
+    data = event.data() or {}
+    named = [("kind", event.kind), ("actor", event.actor), ("run", text_of(data.get("run_id")))]
+    named += [(field, text_of(data.get(field))) for field in _EVENT_KEYS]
+    role, _, name = event.actor.partition(":")
+    return [*named, (role, name)] if role in ("user", "agent") else named
+
+
+def call_terms(record: Record) -> str:
+    """As the index holds them."""
+    named = call_names(record)
+    if not record["effect"]:
+        named = [("asked" if field == "tool" else field, value) for field, value in named]
     named += [("approver", name) for name in record["approvers"]]
     named += [("voter", vote["user"]) for vote in record["votes"]]
     named += [(field, value) for field in ("digest", "kind", "actor") for value in record["seen"][field]]
     named += [("rule", name) for name in record["holds"] + record["rules"]]
     named += [("shadow", name) for name in record["shadow"] or ()]
+    if observed := record["observed"]:
+        named += [("observed", observed["outcome"]), *(("unenforced", name) for name in observed["rules"])]
     values = call_values(record["arguments"], record["resource"])
     found = _common_terms(record["tenant"], CALLS, named, call_text(record, values))
     for path, value in values[:MOST_VALUES]:
@@ -153,17 +186,18 @@ def call_terms(record: Record) -> str:
             found += _size_terms(path, size_of(number))
     if len(values) > MOST_VALUES:
         found.append(OVERFLOW)
-    return " ".join(sorted(set(found)))
+    return _as_indexed(record["tenant"], found)
 
 
 def event_terms(event: Row) -> str:
-    data = event.data() or {}
-    named = [("kind", event.kind), ("actor", event.actor), ("run", text_of(data.get("run_id")))]
-    named += [(field, text_of(data.get(field))) for field in _EVENT_KEYS]
-    role, _, name = event.actor.partition(":")
-    if role in ("user", "agent"):
-        named.append((role, name))
-    return " ".join(sorted(set(_common_terms(event.tenant, EVENTS, named, event_text(event)))))
+    return _as_indexed(
+        event.tenant, _common_terms(event.tenant, EVENTS, event_names(event), event_text(event))
+    )
+
+
+def _as_indexed(tenant: str, found: list[str]) -> str:
+    """Tokens with spaces between, and sorted, which is how PostgreSQL gives them back."""
+    return " ".join(sorted(set(tokens(tenant, found))))
 
 
 @lru_cache(maxsize=4096)

@@ -214,6 +214,15 @@ def text_index() -> SQLiteIndex | PostgresIndex:
     return _index_for(connection.vendor)
 
 
+def empty(_apps: object, editor: BaseDatabaseSchemaEditor) -> None:
+    """For migrations, when the terms have changed. secondkey.conversion fills it again."""
+    editor.execute("DROP TABLE audit_text")
+    install(_apps, editor)
+    if editor.connection.vendor == "postgresql":
+        # Tokens do not compress, and a row that was moved out of line would cost a search a second read.
+        editor.execute("ALTER TABLE audit_text ALTER terms SET STORAGE MAIN")
+
+
 def install(_apps: object, editor: BaseDatabaseSchemaEditor) -> None:
     for statement in _index_for(editor.connection.vendor).schema:
         editor.execute(statement)

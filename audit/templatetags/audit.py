@@ -2,9 +2,11 @@ from typing import Any
 
 from django import template
 
+from audit import marks
 from audit.models import write_json
 
 register = template.Library()
+register.filter("deed", marks.describe)
 
 
 @register.filter

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from click.testing import CliRunner
 from django.db import connection, transaction
 
-from audit import guards
+from audit import guards, payloads, rows
 from secondkey.cli import main
 
 COLUMNS = "tenant, kind, at, actor, call_id, payload, salt, payload_hash, mac, position, erased_by"
@@ -46,6 +46,13 @@ def copy_of(position, **changes):
     which = "IS NULL" if position is None else f"= {position}"
     source = f"SELECT {selected} FROM audit_event WHERE MINE AND position {which}"
     return f"INSERT INTO audit_event ({COLUMNS}) {source}"
+
+
+def edited(tenant, position, old, new):
+    """An SQL value: this event's payload with some text replaced, by someone who also has the keys."""
+    [event] = rows.at_positions(tenant, [position])
+    assert old in event.payload
+    return f"'{payloads.stored(event.salt, event.payload.replace(old, new))}'"
 
 
 def audit(tenant, *arguments, **options):

@@ -10,7 +10,7 @@ import rfc8785
 from django.db import transaction
 
 from audit import upkeep
-from audit.events import Kind
+from audit.events import Event, Kind
 from audit.log import record
 from audit.search import finder
 from audit.search.plan import plan
@@ -25,7 +25,7 @@ def clock_at(moment):
 
 def write(tenant, kind, payload, *, actor="gateway", call_id=""):
     with transaction.atomic():
-        record(kind, tenant, actor, payload, call_id=call_id)
+        record(Event(kind), tenant, actor, payload, call_id=call_id)
 
 
 def hashed(value, salt=""):
@@ -67,13 +67,19 @@ def story(
     proposal = {**who, "run_id": f"run_{run}", "model": "m-1", "arguments": arguments, "status": "queued"}
     events, start = [(Kind.CALL_PROPOSED, f"agent:{agent}", proposal)], {"attempt": 1, "approvers": []}
     if approver:
-        shown = {"arguments": arguments, "principal": {"id": principal}, "resource_id": "x", "preview": {}}
+        shown = {
+            "arguments": arguments,
+            "principal": {"id": principal},
+            "resource_id": f"order/{run}",
+            "preview": dict(evidence["preview"]),
+        }
         disclosed = {name: {"salt": secrets.token_hex(16), "value": value} for name, value in shown.items()}
         bound = {"format": 1, "tenant": tenant, "call": call_id, "round": 1, "agent": agent, "tool": tool}
         bound |= {"tool_version": evidence["tool_version"], "resource_version": "3"}
         bound |= {name: hashed(**each) for name, each in disclosed.items()}
         named = {"round": 1, "digest": hashed(bound)}
-        held = {**evidence, **named, "bound": bound, "disclosed": disclosed, "holds": ["large-refunds"]}
+        hold = {"name": "large-refunds", "approvers": {"group": None, "count": 1}, "require": []}
+        held = {**evidence, **named, "bound": bound, "disclosed": disclosed, "holds": [hold]}
         events += [
             (Kind.CALL_HELD, "gateway", {**held, "status": "pending_approval", "binding": "atomic"}),
             (Kind.CALL_VOTED, f"user:{approver}", {**named, "user": approver, "approve": True}),
@@ -89,7 +95,7 @@ def story(
 def tell(tenant, call_id, events):
     with transaction.atomic():
         for kind, actor, payload in events:
-            record(kind, tenant, actor, payload, call_id=call_id)
+            record(Event(kind), tenant, actor, payload, call_id=call_id)
     return call_id
 
 

@@ -42,7 +42,7 @@ def test_a_call_that_has_just_finished_is_found_with_its_whole_record(cast, shop
     assert (denied["id"], denied["error_code"]) == (keyed["id"], "not_found_or_forbidden")
 
     trace = cast.auditor.get(f"/audit/calls/{held['id']}").json()
-    kinds = ["proposed", "held", "voted", "approved", "started", "finished"]
+    kinds = ["proposed", "held", "revealed", "voted", "approved", "started", "finished"]
     assert [event["kind"] for event in trace.pop("events")] == [f"call.{kind}" for kind in kinds]
     assert trace == record
     assert cast.auditor.get("/audit/events", q="kind:catalog.applied").json()["items"][0]["actor"] == "cli"

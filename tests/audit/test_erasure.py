@@ -1,25 +1,28 @@
+import re
 import secrets
 import subprocess
 from datetime import timedelta
 
 import pytest
-from django.apps import apps
 from django.conf import settings
 from django.db import connection
 from django.test import Client
 from django.utils import timezone
 
 from accounts.actions import set_secret
+from accounts.models import Tenant
 from audit.events import Kind
 from audit.models import Event
 from audit.proof import sealing
 from audit.proof.checking import check_receipt
 from audit.proof.verify import verify
+from audit.search.tokens import tokens
 from dispatch.models import Call
-from secondkey import erasure
+from secondkey.operations import erasure
 from tests.audit.intruder import audit, sql, tamper
 from tests.audit.stories import add_call, clock_at, found, search, settle, write
 from tests.support.ports import free_port
+from tests.support.stored import decrypted_tables
 
 BUDGET = {
     "name": "daily",
@@ -33,9 +36,10 @@ BUDGET = {
 
 def places_holding(text):
     """Every table with this text in it, decrypted where the gateway could decrypt it."""
-    tables = {model._meta.db_table: model._base_manager.values_list() for model in apps.get_models()}
-    tables["audit_text"] = sql("SELECT CAST(terms AS TEXT) FROM audit_text")
-    return sorted(table for table, rows in tables.items() if any(text in repr(row) for row in rows))
+    places = {table for table, rows in decrypted_tables().items() if text in rows}
+    words = [tokens(tenant, [text])[0] for tenant in Tenant.objects.values_list("name", flat=True)]
+    indexed = repr(sql("SELECT CAST(terms AS TEXT) FROM audit_text"))
+    return sorted(places | ({"audit_text"} if set(words) & set(re.findall(r"\w+", indexed)) else set()))
 
 
 def erase(tenant, principal, *options):
@@ -62,6 +66,7 @@ def live_a_little(cast, person, run):
     cast.reviewer.approve(held, comment=f"Spoke to {person}")
     assert cast.agent.outcome(held)["status"] == "succeeded"
     assert cast.agent.turn([("send", {"to": person})], **mine).json()["done"]
+    cast.agent.call(f"no_such_{person}", {}, **mine)
     cast.agent.request("PUT", f"/runs/{run}", {"task": f"Help {person}", "answer": f"Bye, {person}"})
     cast.agent.call("send", {"to": person}, on_behalf_of=person, key="once")
     return held
@@ -79,13 +84,13 @@ def test_erasing_a_principal_leaves_no_trace_of_them_and_every_proof_valid(cast,
     }
 
     result = erase(cast.tenant, person, "--reason", "PRIVACY-12")
-    assert "Erased 3 calls, 2 runs" in result.stdout
+    assert "Erased 4 calls, 2 runs" in result.stdout
     assert places_holding(person) == []
     if connection.vendor == "sqlite":
         sql("PRAGMA wal_checkpoint(TRUNCATE)")  # again, as another test's reader may have been in the way
         files = list(settings.DATA_FOLDER.glob("secondkey.sqlite3*"))
         assert files
-        assert not in_files(person, files)
+        assert not in_files(tokens(cast.tenant, [person])[0], files)
 
     assert (
         "erased, each on the record" in audit(cast.tenant, "verify", "--checkpoint", tmp_path / "kept").stdout
@@ -97,7 +102,7 @@ def test_erasing_a_principal_leaves_no_trace_of_them_and_every_proof_valid(cast,
     ]
     assert "were erased" in " ".join(check_receipt(after, sealing.public_keys()))
     check_receipt(before, sealing.public_keys())
-    assert len(found(cast.tenant, "status:erased agent:helper")) == 3
+    assert len(found(cast.tenant, "status:erased agent:helper")) == 4
     assert found(cast.tenant, "principal:ada args.order:ORDER-1") == [others["id"]]
     assert "Erased 0 calls, 0 runs and 0" in erase(cast.tenant, person).stdout
 
@@ -105,6 +110,26 @@ def test_erasing_a_principal_leaves_no_trace_of_them_and_every_proof_valid(cast,
     browser.force_login(cast.admin.user)
     for page in ("/", "/audit/", "/audit/calls/{}/receipt", "/calls/{}", "/approvals/{}", f"/runs/{run}"):
         assert browser.get(page.format(held["id"]), follow=True).status_code == 200, page
+
+
+def test_erasure_reaches_a_plan_and_leaves_its_pages_and_receipts(cast, shop, person):
+    rows = [("refund_order", {"order": "ORDER-7", "cents": 5, "note": person}), ("send", {"to": person})]
+    plan = cast.agent.plan(rows, title=f"Repay {person}", on_behalf_of=person, key="once")
+    cast.reviewer.approve(plan, comment=f"Spoke to {person}")
+    assert cast.agent.plan_outcome(plan)["done"]
+    assert "dispatch_plan" in places_holding(person)
+
+    assert "Erased 2 calls" in erase(cast.tenant, person).stdout
+
+    assert places_holding(person) == []
+    receipt = cast.auditor.get(f"/audit/calls/{plan['calls'][0]['id']}/receipt").json()
+    assert "were erased" in " ".join(check_receipt(receipt, sealing.public_keys()))
+    assert cast.agent.plan_outcome(plan)["done"]
+    assert len(cast.reviewer.approval(plan)["items"]) == 2
+    browser = Client(SERVER_NAME="localhost")
+    browser.force_login(cast.admin.user)
+    for page in ("/approvals/decided/", f"/approvals/{plan['id']}"):
+        assert plan["id"] in browser.get(page).text
 
 
 def in_files(text, files):
@@ -122,6 +147,22 @@ def test_erasure_resets_no_budget_and_repeats_no_write(cast, shop, person):
     assert (again["id"], again["status"], len(shop.writes)) == (sent[0]["id"], "succeeded", 6)
     assert "erased" in again["content"]
     assert send(7)["error"]["code"] == "budget_exhausted"
+
+
+def test_a_turn_that_is_sent_again_after_an_erasure_does_not_run_again(cast, shop, person):
+    def send(number):
+        return cast.agent.turn([("send", {"n": number})], run="ticket", turn=1, on_behalf_of=person)
+
+    alone = {"tool": "send", "arguments": {"n": 0}, "run": "ticket", "turn": "0", "on_behalf_of": person}
+    assert cast.agent.post("/calls", alone, wait=60).json()["status"] == "succeeded"
+    assert send(1).json()["done"]
+    assert erase(cast.tenant, person).exit_code == 0
+    assert (send(1).status_code, cast.agent.post("/calls", alone).status_code, len(shop.writes)) == (
+        409,
+        409,
+        2,
+    )
+    assert (send(2).json()["done"], len(shop.writes)) == (True, 3)
 
 
 def test_unfinished_calls_are_left_whole_and_named(cast, shop, person):
@@ -145,13 +186,22 @@ def test_retention_erases_what_ended_before_its_cutoff_everywhere(cast, shop, pe
     cutoff = timezone.now()
     newer = cast.agent.call("get_order", {"order": "ORDER-1"})
     settle(cast.tenant)
-    assert erasure.erase_before(cast.tenant, cutoff).calls == 3
+    assert erasure.erase_before(cast.tenant, cutoff).calls == 4
     assert places_holding(person) == []
     assert found(cast.tenant, "-status:erased") == [newer["id"]]
     assert verify(cast.tenant).findings == []
     assert erasure.erase_before(cast.tenant, cutoff).events == 0
     # The run keeps its name, so that a turn sent again cannot run again.
     assert cast.agent.turn([("send", {"to": person})], on_behalf_of=person, run="chat-1").status_code == 409
+
+
+def test_erasing_again_after_a_restore_reaches_a_run_with_no_principal(cast, shop, person):
+    call = cast.agent.call("echo", {}, on_behalf_of=None, run="alone")
+    cast.agent.request("PUT", "/runs/alone", {"task": person})
+    settle(cast.tenant)
+    nothing_else = {"payload_hashes": (), "runs": {}, "meter_ids": (), "actor": "cli"}
+    erasure.erase_again(cast.tenant, call_ids=[call["id"]], **nothing_else)
+    assert Call.objects.get(id=call["id"]).run.task is None
 
 
 def test_the_catalogs_retention_is_applied_to_its_own_tenant_only(cast, outsiders):

@@ -29,7 +29,7 @@ def independent():
 
 
 def test_the_manuals_example_has_the_hashes_that_it_says():
-    manual = (Path(__file__).parents[2] / "docs/evidence.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/reference/evidence.md").read_text()
     event = json.loads(re.search(r'```json\n(\{"tenant".*?)```', manual, re.DOTALL)[1])
     assert formats.salted_hash(event["salt"], rfc8785.dumps(event["payload"])) == event["payload_hash"]
     leaf = formats.leaf(*(event[name] for name in ("tenant", "kind", "at", "actor", "call", "payload_hash")))

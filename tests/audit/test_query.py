@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from audit.search import comparisons, dates, terms
 from audit.search.plan import STATUSES, plan, subject_of
 from audit.search.query import Clause, QueryError, Value, parse, write
-from dispatch.models import Status
+from audit.search.tokens import tokens
+from dispatch.policy.endings import Status
 
 pytestmark = pytest.mark.no_database
 
@@ -36,6 +37,8 @@ PIECES = [
     "é",
     "OR",
     "7d",
+    "'",
+    "14:00",
 ]
 garbled = st.lists(st.sampled_from(PIECES), max_size=10).map("".join)
 numbers = st.one_of(st.integers(-2000, 2000), st.floats(-1e20, 1e20), st.floats(-1e-5, 1e-5))
@@ -78,6 +81,14 @@ def test_any_text_is_a_query_or_an_error_with_a_place_in_it(query, what):
         ("status:suceeded", "status:suceeded", "Did you mean succeeded?"),
         ('a "open', '"open', "never closed"),
         ("tool:\u201cx\u201d", "\u201c", "straight quotation marks"),
+        ("run:\u2018x\u2019", "\u2018", "straight quotation marks"),
+        ("run:'open", "'open", "never closed"),
+        ("date:2026-10-31 14:00 CET", "date:2026-10-31 14:00 CET", "is not a date"),
+        ("date:2026-10-31 14:00..15:00", "date:2026-10-31 14:00..15:00", "15:00 is not a date"),
+        ("args.due>2026-10-31 14:00", "2026-10-31 14:00", "Quote a value"),
+        ("args.cents:50,000", "50,000", "no commas"),
+        ("(status:failed)", "(status:failed)", "no brackets"),
+        ("!tool:x", "!tool:x", "with - for its opposite"),
         ("tool: x", ":", "needs a value"),
         ("tool:a,", ",", "needs a value"),
         ('"a"b', "b", "Put a space"),
@@ -124,9 +135,10 @@ def test_the_index_never_hides_a_number_that_passes_a_comparison(stored, limit, 
 
 
 @pytest.mark.parametrize(("stored", "is_read"), [(999.9999999, True), (1000, False), (1999, False)])
-def test_a_round_limit_leaves_the_numbers_above_it_unread(stored, is_read):
+def test_a_round_limit_leaves_the_numbers_above_it_unread(db, stored, is_read):
     [narrowing] = plan("default", "args.n<1000").match.groups
-    assert (terms.size_term("args.n", *terms.size_of(stored)) in narrowing) == is_read
+    [token] = tokens("default", [terms.size_term("args.n", *terms.size_of(stored))])
+    assert (token in narrowing) == is_read
 
 
 @pytest.mark.parametrize(
@@ -158,4 +170,4 @@ def test_a_kind_that_no_call_has_searches_the_other_events():
 
 
 def test_search_knows_every_status():
-    assert set(STATUSES) == {*Status.values, "erased"}
+    assert set(STATUSES) == {*Status, "erased"}

@@ -1,6 +1,7 @@
 import copy
 import json
 import os
+import re
 import subprocess
 import sys
 
@@ -84,7 +85,7 @@ def test_every_way_that_a_real_call_goes_has_a_receipt(cast, shop):
         receipt = receipt_of(cast, call)
         assert receipt["summary"]["status"] == agent.now(call)["status"]
         proved = " ".join(check(receipt))
-    assert "the redacted arguments by hash only" in proved
+    assert "the redacted arguments, request by hash only" in proved
     assert "hush" not in json.dumps(receipt)
 
 
@@ -174,7 +175,8 @@ def test_votes_from_before_a_restore_do_not_count(tenant):
 @pytest.mark.parametrize(
     "statement",
     [
-        "UPDATE audit_event SET payload = replace(payload, '1200', '1') WHERE MINE AND position = 1",
+        "UPDATE audit_event SET payload = (SELECT payload FROM audit_event WHERE MINE AND position = 0)"
+        " WHERE MINE AND position = 1",
         "DELETE FROM audit_event WHERE MINE AND position = 2",
     ],
 )
@@ -208,3 +210,23 @@ def test_the_command_names_what_is_wrong_with_its_input(receipt, tmp_path):
         audit("default", "verify", "--receipt", tmp_path / "r.json", "--key", tmp_path / "key.txt").exit_code
         == 0
     )
+
+
+@pytest.mark.parametrize(("number", "encoding"), [("{}.0", "utf-8"), ("{}e0", "utf-8-sig"), ("{}", "utf-16")])
+def test_a_receipt_that_another_program_wrote_out_again_still_verifies(receipt, number, encoding):
+    text = re.sub(
+        r'(?<=": )[0-9]+(?=,?$)',
+        lambda found: number.format(found[0]),
+        json.dumps(receipt, indent=1),
+        flags=re.MULTILINE,
+    )
+    assert f'"size": {number.format(receipt["checkpoint"]["size"])}' in text
+    assert check(formats.read_document(text.encode(encoding))) == check(receipt)
+
+
+@pytest.mark.parametrize("position", ["12", 12.5, None, True])
+def test_a_position_that_is_no_whole_number_is_named(receipt, position):
+    changed = copy.deepcopy(receipt)
+    changed["events"][0]["position"] = position
+    with pytest.raises(Unproven, match="position must be a whole number"):
+        check(changed)

@@ -6,6 +6,7 @@ import rfc8785
 from django.db import connection, transaction
 from pymerkle import InmemoryTree
 
+from accounts.events import USER_ADDED
 from audit import upkeep
 from audit.events import Kind
 from audit.log import record
@@ -15,21 +16,16 @@ from audit.proof.verify import verify
 from audit.signals import checkpoint_signed
 from tests.audit.intruder import audit
 from tests.audit.stories import add_call, found, hashed, search, settle, write
+from tests.support.statements import statements
 from tests.support.waiting import at_once
 
 
 def test_an_event_is_one_insert_and_needs_a_transaction(tenant):
-    statements = []
-
-    def note(execute, sql, *details):
-        statements.append(sql.split()[0])
-        return execute(sql, *details)
-
-    with transaction.atomic(), connection.execute_wrapper(note):
-        record(Kind.USER_ADDED, tenant, "cli", {})
-    assert statements == ["INSERT"]
+    with transaction.atomic(), statements("MainThread") as seen:
+        record(USER_ADDED, tenant, "cli", {"user": "rita"})
+    assert [each.split()[0] for each in seen] == ["INSERT"]
     with pytest.raises(RuntimeError):
-        record(Kind.USER_ADDED, tenant, "cli", {})
+        record(USER_ADDED, tenant, "cli", {"user": "rita"})
 
 
 def test_an_event_that_commits_after_a_later_one_is_not_lost(tenant):
@@ -37,7 +33,7 @@ def test_an_event_that_commits_after_a_later_one_is_not_lost(tenant):
 
     def slow_writer():
         with transaction.atomic():
-            record(Kind.USER_ADDED, tenant, "cli", {"user": "slow"})
+            record(USER_ADDED, tenant, "cli", {"user": "slow"})
             written.set()
             go.wait(60)
         connection.close()
@@ -92,7 +88,7 @@ def test_a_checkpoint_is_announced_in_the_transaction_that_stores_it(tenant):
 
 
 def test_another_implementation_gets_the_signed_root_from_the_exported_log(tenant):
-    """By docs/evidence.md alone."""
+    """By docs/reference/evidence.md alone."""
     for number in range(7):
         add_call(tenant, approver="rita", arguments={"n": 10.0 ** (number * 4), "text": "é\u2028\n"})
         settle(tenant)

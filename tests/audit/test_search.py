@@ -1,19 +1,23 @@
 import operator
 from datetime import UTC, datetime
+from importlib import import_module
 
 import pytest
+from django.apps import apps
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from audit.errors import Malformed
 from audit.events import Kind
 from audit.models import CallRecord
 from audit.proof.verify import verify
 from audit.search import finder, overview, terms, textindex
 from audit.search.plan import plan
 from audit.search.query import Value
+from secondkey.models import Conversion
+from secondkey.operations.conversion import convert
+from secondkey_common.errors import Malformed
 from tests.audit.stories import add_call, clock_at, found, search, settle, tell, write
 from tests.support.cast import new_tenant
 
@@ -300,3 +304,57 @@ def test_the_largest_arguments_are_indexed(tenant):
     wide = {f"{'𝒌' * 90}{n}": n for n in range(2000)}  # noqa: RUF001 - four bytes each
     call_id = add_call(tenant, arguments={"text": " ".join(f"w{n}" for n in range(50_000)), **wide})
     assert found(tenant, "w7") == [call_id]
+
+
+@pytest.fixture(scope="module")
+def typed(db):
+    tenant = new_tenant()
+    with clock_at("2026-11-15T09:50:30Z"):
+        arguments = {"note": "Crème at the Café in Łódź", "größe": "O\u2019Brien", "word": "がき"}
+        return tenant, add_call(tenant, run="Refund Zoë", arguments=arguments)
+
+
+@pytest.mark.parametrize(
+    ("query", "is_found"),
+    [
+        *((f"date:2026-11-15 {time}", True) for time in ("09:50", "9:50", "9:50:30 UTC", "9am", "9:50 AM")),
+        *((f"date:2026-11-15 {time}", True) for time in ("10:50 +01:00", "04:50 -0500", "10:50 UTC+01:00")),
+        *((f"date:2026-11-15 {time}", False) for time in ("09:51", "9:50 pm")),
+        ('date:"2026-11-15 09:50"', True),
+        ("date:2026-11-15 09:00..2026-11-15 10:00 cafe", True),
+        ("after:today 9:50 before:today 9:51", True),
+        ("date:2026 Q4", True),
+        ("run:'refund zoe'", True),
+        ("run:`x`,'Refund Zoë'", True),
+        ("'the cafe'", True),
+        ("'cafe the'", False),
+        *((word, True) for word in ("cafe", "CAFÉ", "cafe\u0301", "lodz", "cre*", '"creme at"', "o'brien")),
+        ("-cafe", False),
+        ("run:refund* -run:réf*", False),
+        ("args.grosse:o'brien", True),
+        ("args.note:creme*", True),
+        ("args.word:がき", True),
+        ("args.word:かき", False),
+    ],
+)
+def test_a_query_as_people_type_it(typed, query, is_found):
+    tenant, call = typed
+    settle(tenant)
+    assert [item["id"] for item in finder.page(plan(tenant, query, now=NOW)).items] == [call] * is_found
+
+
+def test_an_index_that_kept_accents_is_made_again_and_verifies(tenant, monkeypatch):
+    with monkeypatch.context() as earlier:
+        earlier.setattr(terms, "fold", str.casefold)
+        call = add_call(tenant, arguments={"note": "Café"})
+        write(tenant, Kind.FREEZE_SET, {"reason": "Café"})
+        settle(tenant)
+    assert finder.page(plan(tenant, "cafe")).items == []
+
+    import_module("secondkey.migrations.0004_index_without_accents").index_again(apps, None)
+    Conversion.objects.exclude(step=f"search {tenant}").delete()
+    convert()
+
+    assert [item["id"] for item in finder.page(plan(tenant, "cafe")).items] == [call]
+    assert len(finder.page(plan(tenant, "cafe", terms.EVENTS)).items) == 1
+    assert verify(tenant).findings == []

@@ -4,15 +4,19 @@ import json
 import secrets
 
 import pytest
+import rfc8785
 from django.conf import settings
 from django.db import DatabaseError, connection, transaction
 from django.test import override_settings
+from hypothesis import given
+from hypothesis import strategies as st
 
 from audit import rows
 from audit.events import Kind
+from audit.log import Serialized, _canonical
 from audit.models import CallRecord, Event
 from audit.proof import formats
-from tests.audit.intruder import COLUMNS, audit, copy_of, saved, sql, tamper
+from tests.audit.intruder import COLUMNS, audit, copy_of, edited, saved, sql, tamper
 from tests.audit.stories import add_call, found, settle, write
 from tests.support.cast import new_tenant
 
@@ -81,7 +85,9 @@ def test_the_database_refuses_to_change_an_event(log, statement):
 @pytest.mark.parametrize(
     "change",
     [
-        "payload = replace(payload, 'rita', 'omar')",
+        "payload = substr(payload, 1, 40) || 'AAAAAAAA' || substr(payload, 49)",
+        "payload = '00000000' || substr(payload, 9)",
+        "payload = (SELECT payload FROM audit_event WHERE MINE AND position = 2)",
         "payload = payload || ' '",
         "salt = '00'",
         "actor = 'user:omar'",
@@ -140,7 +146,8 @@ def test_the_first_edited_event_is_named(log, change):
         ("DELETE FROM audit_head WHERE MINE", "no checkpoint"),
         (RECORD.format("status = 'denied'"), "disagrees with its events about `status`"),
         (RECORD.format("approvers = '[\"omar\"]'"), "about `approvers`"),
-        (RECORD.format("arguments = '{}', mac = ''"), "about `arguments`"),
+        (RECORD.format("contents = '{}', mac = ''"), "about `arguments`"),
+        (RECORD.format("brief = contents"), "about `tool`"),
         (RECORD.format("at = '2020-01-01 00:00:00'"), "about `at`"),
         (RECORD.format("tenant = 'elsewhere'"), "about `tenant`"),
         (RECORD.format("position = 999"), "counts events that the log does not have"),
@@ -161,9 +168,9 @@ def test_a_change_of_one_microsecond_is_found(log):
 
 
 def test_an_edit_that_was_put_back_after_spoiling_a_record_is_found(log):
-    tamper(log, EVENT.format("payload = replace(payload, 'l\":\"ada', 'l\":\"zzz')", 0))
+    tamper(log, EVENT.format("payload = " + edited(log, 0, '"ada"', '"zzz"'), 0))
     audit(log, "reindex")
-    tamper(log, EVENT.format("payload = replace(payload, 'zzz', 'ada')", 0))
+    tamper(log, EVENT.format("payload = " + edited(log, 0, '"zzz"', '"ada"'), 0))
     assert "disagrees with its events about `principal`" in complaint(log)
 
 
@@ -200,7 +207,7 @@ def test_an_event_replayed_before_sealing_is_not_sealed_twice(log):
 
 
 def test_a_forged_vote_is_never_signed_or_shown_and_sealing_goes_on(log):
-    tamper(log, copy_of(2, new_position="NULL", new_payload="replace(payload, 'rita', 'omar')"))
+    tamper(log, copy_of(2, new_position="NULL", new_payload=edited(log, 2, "rita", "omar")))
     later = add_call(log)
     assert found(log, "voter:omar") == []
     assert found(log, "-approver:*") == [later]
@@ -255,7 +262,9 @@ def test_a_kept_checkpoint_must_be_whole_and_of_this_tenant(log, kept):
     assert "another key" in complaint(log, "--checkpoint", kept, "--key", "ab" * 32)
     saved(kept, {**json.loads(kept.read_text()), "size": 3})
     assert "has changed since it was signed" in complaint(log, "--checkpoint", kept)
-    kept.write_text("")
+    kept.write_text("\n")
+    assert "kept.json is empty" in complaint(log, "--checkpoint", kept)
+    kept.write_text("{")
     assert "not valid JSON" in complaint(log, "--checkpoint", kept)
 
 
@@ -277,3 +286,9 @@ def test_a_copy_of_the_events_under_new_ids_verifies_once_it_is_reindexed(log, k
     tamper(log, f"{copy}; DELETE FROM audit_event WHERE MINE AND id <= {last}")
     assert audit(log, "reindex").exit_code == audit(log, "verify", "--checkpoint", kept).exit_code == 0
     assert len(found(log, "approver:rita")) == 3
+
+
+@given(st.dictionaries(st.text(), st.none() | st.text() | st.floats(allow_nan=False, allow_infinity=False)))
+def test_a_member_that_was_serialized_ahead_gives_the_same_bytes(members):
+    payload = {**members, "arguments": members}
+    assert _canonical(payload | {"arguments": Serialized(members)}) == rfc8785.dumps(payload)
