@@ -5,7 +5,7 @@ import unicodedata
 from accounts import names
 from accounts.bearers import HINT_LENGTH
 from accounts.models import Agent, AgentKey, User, UserToken
-from audit.errors import NotFound
+from secondkey_common.errors import NotFound
 
 
 def find_user(tenant: str, name: str) -> User:

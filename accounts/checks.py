@@ -19,7 +19,7 @@ def unsafe_for_public() -> list[str]:
             "the sign-in rate limits. List your proxies' addresses or networks."
         )
     keys = settings.DATA_FOLDER / "keys.json"
-    if keys.stat().st_mode & 0o007:
+    if keys.exists() and keys.stat().st_mode & 0o007:
         problems.append(f"Every user of this machine may open {keys}. Run: chmod 600 {keys}")
     return problems
 

@@ -1,11 +1,14 @@
 """Single sign-on's settings. This is read while Django's settings load, so it imports no models."""
 
-import os
 from dataclasses import dataclass
 from ipaddress import ip_address
+from typing import Any
 from urllib.parse import urlsplit
 
 from django.core.exceptions import ImproperlyConfigured
+from pydantic import Field
+
+from secondkey_common.variables import Flag, Variables, prefixed
 
 PREFIX = "SECONDKEY_OIDC_"
 
@@ -18,10 +21,21 @@ class SingleSignOn:
     groups_for_role: dict[str, list[str]]
     label: str = "single sign-on"
     tenant: str = "default"
-    name_claim: str = "preferred_username"
+    name_claim: str = ""
     groups_claim: str = "groups"
     scopes: str = "openid profile email"
     is_only_way: bool = False
+    always_mfa: bool = False
+
+
+def claim(claims: dict[str, Any], name: str) -> Any:
+    """By its name, which may have dots, or by a path: Keycloak's roles are in `realm_access.roles`."""
+    if name in claims:
+        return claims[name]
+    for key, inner in claims.items():
+        if isinstance(inner, dict) and name.startswith(f"{key}."):
+            return claim(inner, name.removeprefix(f"{key}."))
+    return None
 
 
 def is_loopback(host: str) -> bool:
@@ -41,32 +55,63 @@ def is_private_channel(url: str) -> bool:
     return bool(host) and (parts.scheme == "https" or (parts.scheme == "http" and is_loopback(host)))
 
 
-def _variable(name: str) -> str:
-    return os.environ.get(PREFIX + name.upper(), "").strip()
+class _Given(Variables):
+    """Set these to let people sign in with an OpenID Connect provider. See [the
+    guide](../guides/identity.md#single-sign-on)."""
+
+    model_config = prefixed(PREFIX)
+
+    issuer: str = ""
+    """The provider's issuer, such as `https://id.example`."""
+    client_id: str = ""
+    """The client id that the provider gave to Secondkey."""
+    client_secret: str = Field(default="", repr=False)
+    """That client's secret."""
+    reviewers: str = ""
+    """The provider's groups that get the reviewer role, separated by commas."""
+    auditors: str = ""
+    """The groups that get the auditor role."""
+    admins: str = ""
+    """The groups that get the admin role."""
+    label: str = SingleSignOn.label
+    """The button's text after "Continue with"."""
+    tenant: str = SingleSignOn.tenant
+    """The one tenant that it signs people in to."""
+    name_claim: str = SingleSignOn.name_claim
+    """A claim that people cannot edit. It gives a new user's name, and they are the principal of that name.
+    Without it, the name comes from `preferred_username`, and makes nobody a principal."""
+    groups_claim: str = SingleSignOn.groups_claim
+    """Where the groups are, in the ID token or the user info. Dots reach into a nested claim."""
+    scopes: str = SingleSignOn.scopes
+    """The scopes to ask for. Add `groups` if your provider requires that scope."""
+    only: Flag = False
+    """`true` turns off passwords and passkeys, in every tenant. Sign-in links still work."""
+    always_mfa: Flag = False
+    """`true` says that the provider asks everyone for a second factor. Set it if the provider does so, but
+    sends no `amr` claim."""
 
 
 def single_sign_on() -> SingleSignOn | None:
-    issuer, client_id, only = _variable("issuer"), _variable("client_id"), _variable("only").lower()
-    if only not in ("", "true", "false", "1", "0"):
-        raise ImproperlyConfigured(f"{PREFIX}ONLY must be true or false, not {only!r}.")
-    is_only_way = only in ("true", "1")
-    if not (issuer or client_id or is_only_way):
+    given = _Given.read()
+    issuer, client_id = given.issuer, given.client_id
+    if not (issuer or client_id or given.only):
         return None
     if not is_private_channel(issuer):
         raise ImproperlyConfigured(f"{PREFIX}ISSUER must look like https://id.example, not {issuer!r}.")
     if not client_id:
         raise ImproperlyConfigured(f"Set {PREFIX}CLIENT_ID as well as {PREFIX}ISSUER.")
     groups = {
-        role: [group.strip() for group in _variable(f"{role}s").split(",") if group.strip()]
-        for role in ("reviewer", "auditor", "admin")
+        role: [group.strip() for group in names.split(",") if group.strip()]
+        for role, names in (
+            ("reviewer", given.reviewers),
+            ("auditor", given.auditors),
+            ("admin", given.admins),
+        )
     }
     if not any(groups.values()):
         raise ImproperlyConfigured(
             f"Name the provider's groups in {PREFIX}REVIEWERS, {PREFIX}AUDITORS or {PREFIX}ADMINS. "
             "Without one, nobody could sign in."
         )
-    optional = ("label", "tenant", "name_claim", "groups_claim", "scopes")
-    given = {name: value for name in optional if (value := _variable(name))}
-    return SingleSignOn(
-        issuer, client_id, _variable("client_secret"), groups, is_only_way=is_only_way, **given
-    )
+    same = given.model_dump(exclude={"reviewers", "auditors", "admins", "only"})
+    return SingleSignOn(groups_for_role=groups, is_only_way=given.only, **same)

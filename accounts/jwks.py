@@ -10,11 +10,12 @@ import httpx2
 import jwt
 
 from accounts.identity import is_private_channel
-from audit.errors import Refusal, Unavailable
+from secondkey_common.errors import Refusal, Unavailable
 
 FRESH_SECONDS = 300
 USABLE_SECONDS = 3600  # while the provider cannot be reached
 PAUSE_SECONDS = 10  # between fetches, however many JWTs name a key that is not there
+RSA_ALGORITHMS = ["RS256", "RS384", "RS512", "PS256", "PS384", "PS512"]
 log = logging.getLogger(__name__)
 
 
@@ -31,11 +32,20 @@ def _fetch(url: str) -> dict[str, Any]:
 
 
 def _fetch_keys(url: str) -> list[jwt.PyJWK]:
+    published = _fetch(url).get("keys")
+    listed = [key for key in published if isinstance(key, dict)] if isinstance(published, list) else []
     try:
-        keys = jwt.PyJWKSet.from_dict(_fetch(url)).keys
+        keys = jwt.PyJWKSet([each for key in listed for each in _for_each_algorithm(key)]).keys
     except jwt.PyJWTError as error:
         raise Refusal(f"{url} holds no usable key.") from error
     return [key for key in keys if key.public_key_use in (None, "sig")]
+
+
+def _for_each_algorithm(key: dict[str, Any]) -> list[dict[str, Any]]:
+    """`alg` is optional (RFC 7517), and PyJWT takes an RSA key without one to be for RS256 alone."""
+    if key.get("kty") == "RSA" and not key.get("alg"):
+        return [key | {"alg": algorithm} for algorithm in RSA_ALGORITHMS]
+    return [key]
 
 
 def discover(issuer: str, jwks_url: str = "") -> tuple[str, str]:

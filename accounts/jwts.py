@@ -6,12 +6,13 @@ from typing import Any
 import jwt
 from django.conf import settings
 
-from accounts.jwks import key_set
+from accounts.identity import claim
+from accounts.jwks import RSA_ALGORITHMS, key_set
 from accounts.models import AgentKey, in_force
-from audit.errors import Forbidden
+from secondkey_common.errors import Forbidden
 
 # Never a shared secret or `none`: the keys are public.
-ALGORITHMS = ["RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA"]
+ALGORITHMS = [*RSA_ALGORITHMS, "ES256", "ES384", "ES512", "EdDSA"]
 CLIENT_CLAIMS = ("client_id", "azp", "cid", "appid")  # RFC 9068, OpenID Connect, Okta, Entra
 CLOCK_SKEW_SECONDS = 30
 MAX_LENGTH = 16 * 1024
@@ -64,16 +65,21 @@ def _verified(text: str, key: AgentKey) -> dict[str, Any]:
 
 
 def _principal(claims: dict[str, Any], key: AgentKey) -> dict[str, Any]:
-    principal_id = claims.get(name := key.terms["principal_claim"])
+    name = key.terms["principal_claim"]
+    # Entra gives a person another `sub` in each application, so no reviewer would be recognised by it.
+    if name == "sub" and "oid" in claims and "tid" in claims:
+        name = "oid"
+    principal_id = claim(claims, name)
     if not _is_name(principal_id, 200):
         raise Forbidden(f"The JWT's {name!r} claim must name the principal, in 1 to 200 characters.")
-    if name == "email" and claims.get("email_verified") in (False, "false"):
+    if name == "email" and claims.get("email_verified", claims.get("xms_edov")) in (False, "false"):
         raise Forbidden("The identity provider has not verified the JWT's email.")
-    attributes = {claim: claims[claim] for claim in key.terms["attribute_claims"] if claim in claims}
-    for claim, value in attributes.items():
+    named = {each: claim(claims, each) for each in key.terms["attribute_claims"]}
+    attributes = {each: value for each, value in named.items() if value is not None or each in claims}
+    for each, value in attributes.items():
         if not all(map(_is_plain, value if isinstance(value, list) else [value])):
             raise Forbidden(
-                f"The JWT's {claim!r} claim must be text, a whole number, a boolean or a list of them."
+                f"The JWT's {each!r} claim must be text, a whole number, a boolean or a list of them."
             )
     locale = {"locale": claims["locale"]} if _is_name(claims.get("locale"), 35) else {}
     return {"id": principal_id, "attributes": attributes, **locale}

@@ -6,13 +6,13 @@ from typing import Any
 from django.conf import settings
 from django.db import transaction
 
+from accounts import events, interventions
 from accounts.actions.common import changing, described, revoke
 from accounts.actions.users import create_user, hashed, profile, require_active, unused_name
 from accounts.bearers import LINK_PREFIX, hash_of, mint
-from accounts.models import DEFAULT_TENANT, Link, Role, User, in_force
-from audit.errors import NotFound
-from audit.events import Kind
+from accounts.models import DEFAULT_TENANT, Intervention, Link, Role, User, in_force
 from audit.log import record
+from secondkey_common.errors import NotFound
 
 LIFETIMES = {
     Link.Purpose.FIRST_ADMIN: timedelta(days=1),
@@ -35,12 +35,9 @@ def _issue(tenant: str, purpose: Link.Purpose, actor: str, **more: Any) -> tuple
 def sign_in_link(user: User, *, actor: str = "cli") -> str:
     require_active(user)
     link, url = _issue(user.tenant_id, Link.Purpose.SIGN_IN, actor, user=user)
-    record(
-        Kind.LINK_ISSUED,
-        user.tenant_id,
-        actor,
-        {"purpose": link.purpose, "user": user.name, **described(link)},
-    )
+    payload = events.SignInLinkIssued(purpose=link.purpose, user=user.name, **described(link))
+    record(events.LINK_ISSUED, user.tenant_id, actor, payload)
+    interventions.note(user, Intervention.What.LINK, actor=actor)
     return url
 
 
@@ -50,19 +47,20 @@ def first_admin_link() -> str | None:
     if User.objects.exists():
         return None
     link, url = _issue(DEFAULT_TENANT, Link.Purpose.FIRST_ADMIN, "gateway", invited={"roles": Role.values})
-    record(Kind.LINK_ISSUED, DEFAULT_TENANT, "gateway", {"purpose": link.purpose, **described(link)})
+    payload = events.LinkIssued(purpose=link.purpose, **described(link))
+    record(events.LINK_ISSUED, DEFAULT_TENANT, "gateway", payload)
     return url
 
 
 def invite(tenant: str, name: str, *, actor: str, **fields: Any) -> str:
     """The inviter fixes the name, because a user is also the principal with that name."""
     with changing(tenant):
-        invited = {"name": unused_name(tenant, name), **profile(**fields)}
+        invited = events.Invitation(name=unused_name(tenant, name), **profile(**fields))
         for earlier in open_invitations(tenant):
             if earlier.invited["name"].lower() == invited["name"].lower():
                 withdraw(earlier, actor=actor)
         link, url = _issue(tenant, Link.Purpose.INVITATION, actor, invited=invited)
-        record(Kind.USER_INVITED, tenant, actor, {**invited, **described(link)})
+        record(events.USER_INVITED, tenant, actor, events.UserInvited(**invited, **described(link)))
     return url
 
 
@@ -75,8 +73,8 @@ def open_invitations(tenant: str) -> list[Link]:
 @transaction.atomic
 def withdraw(link: Link, *, actor: str) -> None:
     if revoke(link):
-        payload = {"purpose": link.purpose, "user": link.invited["name"], "hint": link.hint}
-        record(Kind.LINK_REVOKED, link.tenant_id, actor, payload)
+        payload = events.LinkRevoked(purpose=link.purpose, user=link.invited["name"], hint=link.hint)
+        record(events.LINK_REVOKED, link.tenant_id, actor, payload)
 
 
 def find_link(text: str) -> Link:
@@ -98,7 +96,9 @@ def use_link(link: Link, *, name: str = "", password: str | None = None) -> User
             raise LinkSpent
         if link.user:
             return link.user
-        fields = dict(link.invited)
-        return create_user(
-            link.tenant_id, fields.pop("name", name), fields, password_hash, actor=link.issued_by
-        )
+        fields = link.invited.copy()
+        name = fields.pop("name", name)
+        user = create_user(link.tenant_id, name, fields, password_hash, actor=link.issued_by)
+        if link.issued_by.startswith("user:"):  # nothing shows that the admin passed the link on
+            interventions.note(user, Intervention.What.INVITATION, actor=link.issued_by)
+        return user

@@ -2,13 +2,17 @@
 
 from datetime import datetime
 from fnmatch import fnmatchcase
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
 from django.db import models
 from django.utils import timezone
 
+from accounts.sessions import Proof
 from accounts.vault import EncryptedField
+
+if TYPE_CHECKING:
+    from accounts.interventions import Custody
 
 DEFAULT_TENANT = "default"
 
@@ -21,6 +25,7 @@ class Role(models.TextChoices):
 
 class Tenant(models.Model):
     name = models.SlugField(primary_key=True, max_length=63)
+    requires_second_factor = models.BooleanField(default=False)  # for voting
     created_at = models.DateTimeField(default=timezone.now)
 
 
@@ -32,11 +37,16 @@ class User(AbstractBaseUser):
     email = models.EmailField(blank=True)
     roles = models.JSONField(default=list)
     groups = models.JSONField(default=list)
-    principal_ids = models.JSONField(default=list)
+    principal_ids = EncryptedField(default=list)
+    # Ids that an identity provider gave, unverified. They bar votes on those ids' calls, and allow nothing.
+    aliases = EncryptedField(null=True)
     is_active = models.BooleanField(default=True)
     # Raised to end every session that the user has.
     session_epoch = models.PositiveIntegerField(default=0)
     created_at = models.DateTimeField(default=timezone.now)
+
+    # Not stored. Set for a request, from its session or token.
+    custody: "Custody | None" = None
 
     USERNAME_FIELD = "username"
     objects = BaseUserManager["User"]()
@@ -56,15 +66,16 @@ class User(AbstractBaseUser):
 
     def is_principal(self, principal_id: str) -> bool:
         """Whether a call made for this principal is made for this user. Case is ignored."""
-        known = (self.name, self.email, *self.principal_ids)
-        return bool(principal_id) and principal_id.casefold() in {name.casefold() for name in known}
+        name = "" if self.name in (self.aliases or ()) else self.name
+        known = (name, self.email, *self.principal_ids)
+        return bool(principal_id) and principal_id.casefold() in {each.casefold() for each in known}
 
 
 class Agent(models.Model):
     tenant = models.ForeignKey(Tenant, models.PROTECT)
     name = models.CharField(max_length=150)
     roles = models.JSONField(default=list)
-    acts_for = models.JSONField(default=list)
+    acts_for = EncryptedField(default=list)
     created_at = models.DateTimeField(default=timezone.now)
 
     class Meta:
@@ -112,6 +123,7 @@ class AgentKey(Bearer):
     client_id = models.CharField(max_length=200, blank=True)
     # For a trust: audience, jwks_url, principal_claim and attribute_claims.
     terms = models.JSONField(default=dict)
+    last_used_at = models.DateTimeField(null=True)  # see bearers.note_use
 
     # Not stored. The principal that the presented JWT names: id, attributes and perhaps locale.
     verified_principal: dict[str, Any] | None = None
@@ -129,6 +141,13 @@ class AgentKey(Bearer):
 class UserToken(Bearer):
     user = models.ForeignKey(User, models.PROTECT, related_name="tokens")
     can_vote = models.BooleanField(default=False)
+    signed_in_at = models.DateTimeField(null=True)  # None unless it was made in a session
+    second_factor = models.BooleanField(default=False)
+    under = models.JSONField(default=list)
+
+    @property
+    def proof(self) -> Proof:
+        return Proof(self.signed_in_at, self.second_factor, self.under)
 
 
 class Link(Bearer):
@@ -143,8 +162,42 @@ class Link(Bearer):
     purpose = models.CharField(max_length=20, choices=Purpose)
     user = models.ForeignKey(User, models.PROTECT, null=True, related_name="links")
     # The user that an invitation makes: name, email, roles, groups and principal_ids.
-    invited = models.JSONField(default=dict)
+    invited = EncryptedField(default=dict)
     issued_by = models.CharField(max_length=200)
+
+
+class Intervention(models.Model):
+    """A change after which someone other than its owner could hold an account, or pass for another."""
+
+    class What(models.TextChoices):
+        LINK = "link"
+        PASSWORD = "password"
+        FACTORS = "factors"
+        TOKEN = "token"
+        EMAIL = "email"
+        PRINCIPALS = "principals"
+        SSO = "sso"
+        INVITATION = "invitation"
+
+    user = models.ForeignKey(User, models.PROTECT, related_name="interventions")
+    what = models.CharField(max_length=20, choices=What)
+    actors = EncryptedField()  # who did it, then those who could have held that actor's account
+    former = EncryptedField()  # for a change of identity: the `email` before, and the `ids` in doubt
+    at = models.DateTimeField(default=timezone.now)
+    marks_until = models.DateTimeField(null=True)  # None: it marks only the votes of a token that names it
+    awaits_sign_in = models.BooleanField(default=False)
+
+    is_news = models.BooleanField(default=False)  # whether the owner is told
+    seen_at = models.DateTimeField(null=True)
+    mail_to = EncryptedField(null=True)  # the addresses that are still owed mail
+    mail_at = models.DateTimeField(null=True, db_index=True)
+
+    @property
+    def marks(self) -> list[dict[str, str]]:
+        at = self.at.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+        mark, (actor, *behind) = {"what": self.what, "at": at}, self.actors
+        direct = [{**mark, "by": actor}] if actor != self.user.actor else []
+        return direct + [{**mark, "by": each, "through": actor} for each in behind]
 
 
 class Secret(models.Model):

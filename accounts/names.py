@@ -8,7 +8,7 @@ from django.core.exceptions import ValidationError
 from django.core.validators import validate_email
 
 from accounts.models import DEFAULT_TENANT, Role
-from audit.errors import Refusal
+from secondkey_common.errors import Refusal
 
 
 def _matching(text: str, pattern: str, what: str, rule: str) -> str:
@@ -42,6 +42,12 @@ def secret_name(text: str) -> str:
 
 def client_id(text: str) -> str:
     return _matching(text, r".{1,200}", "a client's id", "1 to 200 visible characters")
+
+
+def scopes(texts: Iterable[str]) -> list[str]:
+    words = (word for text in texts for word in text.split())
+    rule = "up to 500 ASCII characters, with no quotation mark or backslash"
+    return sorted({_matching(word, r"[!#-\[\]-~]{1,500}", "a scope", rule) for word in words})
 
 
 def labels(texts: Iterable[str], what: str) -> list[str]:

@@ -1,8 +1,9 @@
 """Forgetting what has expired."""
 
-from django.contrib.sessions.backends.db import SessionStore
 from django.db import connection
 from django.utils import timezone
+
+from accounts.signin.store import SessionStore
 
 
 def forget_expired() -> None:

@@ -1,4 +1,4 @@
-"""Only these of django-allauth's pages exist: there is no sign-up, and nothing is sent by email."""
+"""Only these of django-allauth's pages exist: there is no sign-up, and no link is sent by email."""
 
 from allauth.account import views as allauth
 from allauth.mfa.base import views as factors
@@ -33,6 +33,8 @@ signed_in = [
         name="mfa_reauthenticate_webauthn",
     ),
     path("sessions/end/", views.end_other_sessions, name="account_end_sessions"),
+    path("notices/dismiss/", views.dismiss_notices, name="account_dismiss_notices"),
+    path("tokens/", views.make_token, name="account_make_token"),
     path("tokens/<slug:hint>/revoke/", views.revoke_token, name="account_revoke_token"),
     path("password/", views.password, name="account_password"),
     path("app/add/", factor_page(totp.activate_totp), name="mfa_activate_totp"),

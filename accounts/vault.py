@@ -5,15 +5,24 @@ import hashlib
 import hmac
 import json
 import os
+import re
 from functools import cache
 from typing import Any
 
-from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM, AESSIV
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 from django.db import models
 
+from audit import datakeys
+
 NONCE_BYTES = 12
+_KEY_ID = re.compile("[0-9a-f]{8}:")
+
+
+class NotEncrypted(ImproperlyConfigured, ValueError):
+    """Its message never has the value, which may be anything."""
 
 
 def key_id(key: bytes) -> str:
@@ -37,6 +46,11 @@ def encrypt(text: str) -> str:
 
 
 def decrypt(stored: str) -> str:
+    if not _KEY_ID.match(stored):
+        raise NotEncrypted(
+            "The database holds a plain value where an encrypted one belongs. It is damaged, or another "
+            "program or an earlier release wrote to it. Restore a backup."
+        )
     used, _, encoded = stored.partition(":")
     raw = base64.b64decode(encoded)
     return _cipher(used).decrypt(raw[:NONCE_BYTES], raw[NONCE_BYTES:], None).decode()
@@ -58,3 +72,31 @@ class EncryptedField(models.Field):
 
     def get_prep_value(self, value: Any) -> str | None:
         return None if value is None else encrypt(json.dumps(value))
+
+
+@cache
+def _matching_cipher(key: bytes) -> AESSIV:
+    return AESSIV(key)
+
+
+class MatchableField(models.TextField):
+    """Text, encrypted so that equal values stay equal: it can be looked up whole, and be unique.
+
+    A copy of the database shows which rows share a value. Blank is stored as it is.
+    """
+
+    def get_lookup(self, lookup_name: str) -> Any:
+        """Any other would compare ciphertext, and quietly give the wrong rows."""
+        return super().get_lookup(lookup_name) if lookup_name in ("exact", "in", "isnull") else None
+
+    def from_db_value(self, value: str | None, *_: object) -> str | None:
+        try:
+            return value and self._cipher().decrypt(base64.b64decode(value, validate=True), None).decode()
+        except InvalidTag as error:
+            raise ValueError(f"A stored {self.name} cannot be decrypted.") from error
+
+    def get_prep_value(self, value: str | None) -> str | None:
+        return value and base64.b64encode(self._cipher().encrypt(value.encode(), None)).decode()
+
+    def _cipher(self) -> AESSIV:
+        return _matching_cipher(datakeys.lookup_key("columns"))

@@ -2,7 +2,7 @@
 
 from accounts.actions.agents import add_agent, change_agent, issue_key, revoke_key, rotate_keys
 from accounts.actions.secrets import remove_secret, set_secret
-from accounts.actions.tenants import add_tenant
+from accounts.actions.tenants import add_tenant, require_second_factor
 from accounts.actions.users import (
     add_user,
     change_user,
@@ -25,6 +25,7 @@ __all__ = [
     "issue_token",
     "remove_second_factors",
     "remove_secret",
+    "require_second_factor",
     "revoke_key",
     "revoke_token",
     "rotate_keys",

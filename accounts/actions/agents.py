@@ -4,13 +4,12 @@ from datetime import timedelta
 from django.db import transaction
 from django.utils import timezone
 
-from accounts import names
+from accounts import events, names
 from accounts.actions.common import changing, described, revoke, update
 from accounts.bearers import KEY_PREFIX, mint
 from accounts.models import Agent, AgentKey, in_force
-from audit.errors import Refusal
-from audit.events import Kind
 from audit.log import record
+from secondkey_common.errors import Refusal
 
 
 def add_agent(
@@ -24,12 +23,13 @@ def add_agent(
 ) -> tuple[Agent, str]:
     """The agent, and its first key."""
     name = names.agent_name(name)
-    fields = {"roles": names.labels(roles, "a role"), "acts_for": names.principals(acts_for)}
+    roles, acts_for = names.labels(roles, "a role"), names.principals(acts_for)
     with changing(tenant):
         if Agent.objects.filter(tenant_id=tenant, name=name).exists():
             raise Refusal(f"There is already an agent named {name!r}.")
-        agent = Agent.objects.create(tenant_id=tenant, name=name, **fields)
-        record(Kind.AGENT_ADDED, tenant, actor, {"agent": name, **fields})
+        agent = Agent.objects.create(tenant_id=tenant, name=name, roles=roles, acts_for=acts_for)
+        payload = events.AgentAdded(agent=name, roles=roles, acts_for=acts_for)
+        record(events.AGENT_ADDED, tenant, actor, payload)
         return agent, issue_key(agent, actor=actor, lifetime=lifetime)
 
 
@@ -42,14 +42,15 @@ def change_agent(
     }
     with changing(agent.tenant_id):
         if changes := update(agent, wanted):
-            record(Kind.AGENT_CHANGED, agent.tenant_id, actor, {"agent": agent.name, "changes": changes})
+            payload = events.AgentChanged(agent=agent.name, changes=changes)
+            record(events.AGENT_CHANGED, agent.tenant_id, actor, payload)
 
 
 @transaction.atomic
 def issue_key(agent: Agent, *, actor: str, lifetime: timedelta | None = None) -> str:
     text, fields = mint(KEY_PREFIX, lifetime)
     key = AgentKey.objects.create(agent=agent, **fields)
-    record(Kind.KEY_ISSUED, agent.tenant_id, actor, {"agent": agent.name, **described(key)})
+    record(events.KEY_ISSUED, agent.tenant_id, actor, events.Key(agent=agent.name, **described(key)))
     return text
 
 
@@ -57,7 +58,8 @@ def issue_key(agent: Agent, *, actor: str, lifetime: timedelta | None = None) ->
 def revoke_key(key: AgentKey, *, actor: str) -> None:
     """Calls that were proposed with it and have not started will not run."""
     if revoke(key):
-        record(Kind.KEY_REVOKED, key.agent.tenant_id, actor, {"agent": key.agent.name, "hint": key.hint})
+        payload = events.KeyRevoked(agent=key.agent.name, hint=key.hint)
+        record(events.KEY_REVOKED, key.agent.tenant_id, actor, payload)
 
 
 def rotate_keys(agent: Agent, *, actor: str, overlap: timedelta, lifetime: timedelta | None = None) -> str:
@@ -68,5 +70,6 @@ def rotate_keys(agent: Agent, *, actor: str, overlap: timedelta, lifetime: timed
             if key.is_valid(ends_at):
                 key.expires_at = ends_at
                 key.save(update_fields=["expires_at"])
-                record(Kind.KEY_REVOKED, agent.tenant_id, actor, {"agent": agent.name, **described(key)})
+                payload = events.Key(agent=agent.name, **described(key))
+                record(events.KEY_REVOKED, agent.tenant_id, actor, payload)
         return issue_key(agent, actor=actor, lifetime=lifetime)

@@ -7,7 +7,10 @@ from typing import Any
 from django.db import models, transaction
 from django.utils import timezone
 
+from accounts.events import Change, OfBearer
 from accounts.models import Bearer, Tenant
+
+GATEWAY = "gateway"  # the actor for what an identity provider says
 
 
 @contextmanager
@@ -18,11 +21,11 @@ def changing(tenant: str) -> Iterator[None]:
         yield
 
 
-def update(row: models.Model, wanted: dict[str, Any]) -> dict[str, Any]:
-    """Store the fields that are given and differ. Returns {field: {before, after}}, for the event."""
+def update(row: models.Model, wanted: dict[str, Any]) -> dict[str, Change]:
+    """Store the fields that are given and differ. Returns the changes, for the event."""
     row.refresh_from_db()
     changes = {
-        field: {"before": getattr(row, field), "after": value}
+        field: Change(before=getattr(row, field), after=value)
         for field, value in wanted.items()
         if value is not None and value != getattr(row, field)
     }
@@ -40,5 +43,5 @@ def revoke(bearer: Bearer) -> bool:
     return bool(won)
 
 
-def described(bearer: Bearer) -> dict[str, Any]:
-    return {"hint": bearer.hint, "expires_at": bearer.expires_at and bearer.expires_at.isoformat()}
+def described(bearer: Bearer) -> OfBearer:
+    return {"hint": bearer.hint, "expires_at": bearer.expires_at.isoformat() if bearer.expires_at else None}

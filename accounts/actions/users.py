@@ -1,4 +1,5 @@
 from collections.abc import Iterable
+from dataclasses import asdict
 from datetime import timedelta
 from typing import Any
 
@@ -9,13 +10,13 @@ from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.db.models import F
 
-from accounts import names
-from accounts.actions.common import changing, described, revoke, update
+from accounts import events, interventions, names
+from accounts.actions.common import GATEWAY, changing, described, revoke, update
 from accounts.bearers import TOKEN_PREFIX, mint
-from accounts.models import Role, User, UserToken, in_force
-from audit.errors import NotFound, Refusal
-from audit.events import Kind
+from accounts.models import Intervention, Role, User, UserToken, in_force
+from accounts.sessions import Proof
 from audit.log import record
+from secondkey_common.errors import NotFound, Refusal
 
 
 def profile(
@@ -24,15 +25,18 @@ def profile(
     groups: Iterable[str] | None = None,
     principal_ids: Iterable[str] | None = None,
     email: str | None = None,
-) -> dict[str, Any]:
+) -> events.Profile:
     """The fields that were given, checked."""
-    fields = {
-        "roles": None if roles is None else names.user_roles(roles),
-        "groups": None if groups is None else names.labels(groups, "a group"),
-        "principal_ids": None if principal_ids is None else names.principals(principal_ids),
-        "email": None if email is None else names.email_address(email),
-    }
-    return {field: value for field, value in fields.items() if value is not None}
+    fields = events.Profile()
+    if roles is not None:
+        fields["roles"] = names.user_roles(roles)
+    if groups is not None:
+        fields["groups"] = names.labels(groups, "a group")
+    if principal_ids is not None:
+        fields["principal_ids"] = names.principals(principal_ids)
+    if email is not None:
+        fields["email"] = names.email_address(email)
+    return fields
 
 
 def unused_name(tenant: str, name: str) -> str:
@@ -67,7 +71,7 @@ def add_user(
     return create_user(tenant, name, fields, hashed(password), actor=actor)
 
 
-def create_user(tenant: str, name: str, fields: dict[str, Any], password_hash: str, *, actor: str) -> User:
+def create_user(tenant: str, name: str, fields: events.Profile, password_hash: str, *, actor: str) -> User:
     with changing(tenant):
         name = unused_name(tenant, name)
         user = User.objects.create(
@@ -77,7 +81,7 @@ def create_user(tenant: str, name: str, fields: dict[str, Any], password_hash: s
             password=password_hash,
             **fields,
         )
-        record(Kind.USER_ADDED, tenant, actor, {"user": name, **fields})
+        record(events.USER_ADDED, tenant, actor, events.UserAdded(user=name, **fields))
     return user
 
 
@@ -85,13 +89,16 @@ def change_user(
     user: User, *, actor: str, is_active: bool | None = None, keep_an_admin: bool = True, **fields: Any
 ) -> None:
     """Set any of the fields of `profile`. Deactivating also ends the user's sessions, tokens and links."""
-    wanted = {**profile(**fields), "is_active": is_active}
+    wanted = profile(**fields)
     with changing(user.tenant_id):
         user.refresh_from_db()
         if keep_an_admin and (is_active is False or Role.ADMIN not in wanted.get("roles", user.roles)):
             _refuse_if_last_admin(user)
-        if changes := update(user, wanted):
-            record(Kind.USER_CHANGED, user.tenant_id, actor, {"user": user.name, "changes": changes})
+        if changes := update(user, {**wanted, "is_active": is_active}):
+            payload = events.UserChanged(user=user.name, changes=changes)
+            record(events.USER_CHANGED, user.tenant_id, actor, payload)
+        if actor != GATEWAY:
+            interventions.note_identity(user, changes, actor=actor)
         if "is_active" in changes and not user.is_active:
             end_sessions(user, actor=actor)
             for token in user.tokens.filter(in_force()):
@@ -119,7 +126,7 @@ def set_group_members(tenant: str, group: str, members: Iterable[str], *, actor:
 def note_change(user: User, what: str, *, actor: str) -> None:
     """Record a change to how the user signs in, which has no value to show."""
     with transaction.atomic():
-        record(Kind.USER_CHANGED, user.tenant_id, actor, {"user": user.name, "change": what})
+        record(events.USER_CHANGED, user.tenant_id, actor, events.SignInChanged(user=user.name, change=what))
 
 
 def set_password(user: User, password: str, *, actor: str) -> None:
@@ -128,6 +135,8 @@ def set_password(user: User, password: str, *, actor: str) -> None:
     with transaction.atomic():
         user.save(update_fields=["password"])
         note_change(user, "password set", actor=actor)
+        interventions.note(user, Intervention.What.PASSWORD, actor=actor)
+        _revoke_session_tokens(user, actor)
 
 
 @transaction.atomic
@@ -136,7 +145,13 @@ def end_sessions(user: User, *, actor: str) -> None:
     user.refresh_from_db(fields=["session_epoch"])
     for link in user.links.filter(in_force()):
         revoke(link)
+    _revoke_session_tokens(user, actor)
     note_change(user, "signed out everywhere", actor=actor)
+
+
+def _revoke_session_tokens(user: User, actor: str) -> None:
+    for token in user.tokens.filter(in_force(), signed_in_at__isnull=False):
+        revoke_token(token, actor=actor)
 
 
 @transaction.atomic
@@ -145,6 +160,7 @@ def remove_second_factors(user: User, *, actor: str) -> None:
     removed, _ = Authenticator.objects.filter(user=user).delete()
     if removed:
         note_change(user, "second factors removed", actor=actor)
+        interventions.note(user, Intervention.What.FACTORS, actor=actor)
 
 
 def require_active(user: User) -> None:
@@ -153,16 +169,22 @@ def require_active(user: User) -> None:
 
 
 @transaction.atomic
-def issue_token(user: User, *, actor: str, can_vote: bool, lifetime: timedelta | None = None) -> str:
+def issue_token(
+    user: User, *, actor: str, can_vote: bool, lifetime: timedelta | None = None, proof: Proof | None = None
+) -> str:
+    """`proof` is that of the session in which the user asks for it. The token shows what the session does."""
     require_active(user)
     text, fields = mint(TOKEN_PREFIX, lifetime)
-    token = UserToken.objects.create(user=user, can_vote=can_vote, **fields)
-    payload = {"user": user.name, "can_vote": can_vote, **described(token)}
-    record(Kind.TOKEN_ISSUED, user.tenant_id, actor, payload)
+    if issued := interventions.note(user, Intervention.What.TOKEN, actor=actor):
+        proof = Proof(under=[issued.id])
+    token = UserToken.objects.create(user=user, can_vote=can_vote, **fields, **asdict(proof or Proof()))
+    payload = events.TokenIssued(user=user.name, can_vote=can_vote, **described(token))
+    record(events.TOKEN_ISSUED, user.tenant_id, actor, payload)
     return text
 
 
 @transaction.atomic
 def revoke_token(token: UserToken, *, actor: str) -> None:
     if revoke(token):
-        record(Kind.TOKEN_REVOKED, token.user.tenant_id, actor, {"user": token.user.name, "hint": token.hint})
+        payload = events.TokenRevoked(user=token.user.name, hint=token.hint)
+        record(events.TOKEN_REVOKED, token.user.tenant_id, actor, payload)

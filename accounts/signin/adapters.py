@@ -11,11 +11,17 @@ from django.urls import reverse
 from django.utils import timezone
 from django.utils.http import url_has_allowed_host_and_scheme
 
-from accounts import vault
+from accounts import interventions, vault
 from accounts.models import User
-from accounts.sessions import note_proof, signed_in_recently, start_clock
+from accounts.sessions import (
+    note_interventions,
+    note_proof,
+    note_second_factor,
+    signed_in_recently,
+    start_clock,
+)
 from accounts.signin.events import method_name, record_failure, record_sign_in
-from audit.errors import Forbidden
+from secondkey_common.errors import Forbidden
 
 
 def _refuse_if_deactivated(request: HttpRequest, user: User) -> None:
@@ -46,6 +52,9 @@ class AccountAdapter(DefaultAccountAdapter):  # type: ignore[misc]
         record_sign_in(request, user, list(dict.fromkeys(map(method_name, steps))))
         super().login(request, user)
         note_proof(request, getattr(request, "proved_at", timezone.now()))
+        gave_factor = any(step["method"] == "mfa" for step in steps)
+        note_second_factor(request, gave_factor or getattr(request, "provider_took_factor", False))
+        note_interventions(request, interventions.start_session(user))
         start_clock(request)
 
     def authentication_failed(self, request: HttpRequest, **credentials: Any) -> None:

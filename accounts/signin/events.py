@@ -11,10 +11,10 @@ from django.dispatch import receiver
 from django.http import HttpRequest
 from django.utils import timezone
 
+from accounts import events
 from accounts.actions.users import note_change
 from accounts.models import DEFAULT_TENANT, User
-from accounts.sessions import note_proof
-from audit.events import Kind
+from accounts.sessions import note_proof, note_second_factor
 from audit.log import record
 
 FACTORS = {"totp": "authenticator app", "webauthn": "passkey", "recovery_codes": "recovery codes"}
@@ -29,8 +29,8 @@ def method_name(step: dict[str, Any]) -> str:
 
 @transaction.atomic
 def record_sign_in(request: HttpRequest, user: User, methods: list[str], *, again: bool = False) -> None:
-    payload = {"user": user.name, "methods": methods, "again": again, "address": _address(request)}
-    record(Kind.USER_SIGNED_IN, user.tenant_id, user.actor, payload)
+    payload = events.SignedIn(user=user.name, methods=methods, again=again, address=_address(request))
+    record(events.USER_SIGNED_IN, user.tenant_id, user.actor, payload)
 
 
 @transaction.atomic
@@ -38,8 +38,8 @@ def record_failure(
     request: HttpRequest, user: User | None, reason: str, tenant: str = DEFAULT_TENANT
 ) -> None:
     """An unknown name is left out, since it is often a password typed in the wrong box."""
-    payload = {"user": user and user.name, "reason": reason, "address": _address(request)}
-    record(Kind.USER_SIGN_IN_FAILED, user.tenant_id if user else tenant, "gateway", payload)
+    payload = events.SignInFailed(user=user.name if user else None, reason=reason, address=_address(request))
+    record(events.USER_SIGN_IN_FAILED, user.tenant_id if user else tenant, "gateway", payload)
 
 
 def _address(request: HttpRequest) -> str:
@@ -51,6 +51,14 @@ def _confirmed(request: HttpRequest, user: User, reauthenticated: bool = False, 
     if reauthenticated:
         record_sign_in(request, user, [method_name(step)], again=True)
         note_proof(request, timezone.now())
+        if step["method"] == "mfa":
+            note_second_factor(request)
+
+
+@receiver(mfa.authenticator_added)
+def _factor_proved(request: HttpRequest, authenticator: Authenticator, **_: Any) -> None:
+    if authenticator.type != Authenticator.Type.RECOVERY_CODES:
+        note_second_factor(request)
 
 
 @receiver(mfa.authentication_failed)

@@ -20,7 +20,7 @@ from accounts.actions.provided import NotAdmitted, admit, provider_key
 from accounts.identity import SingleSignOn
 from accounts.models import User
 from accounts.signin.events import record_failure
-from audit.errors import Forbidden, NotFound, Unavailable
+from secondkey_common.errors import Forbidden, NotFound, Unavailable
 
 PROVIDER = "sso"
 log = logging.getLogger(__name__)
@@ -100,7 +100,13 @@ class ProviderAdapter(DefaultSocialAccountAdapter):  # type: ignore[misc]
         except NotAdmitted as refusal:
             record_failure(request, refusal.user, str(refusal), config.tenant)
             raise
-        request.proved_at = _proved_at(signed, sociallogin.state["data"]["afresh"])  # type: ignore[attr-defined]
+        if (proved_at := _proved_at(signed)) is None and sociallogin.state["data"]["afresh"]:
+            raise Forbidden(
+                "The identity provider did not say when you signed in, so this is no recent sign-in. "
+                "An operator must have it put the auth_time claim in its ID tokens."
+            )
+        request.proved_at = proved_at  # type: ignore[attr-defined]
+        request.provider_took_factor = config.always_mfa or _took_second_factor(signed)  # type: ignore[attr-defined]
 
     def on_authentication_error(self, request: HttpRequest, provider: object, **details: Any) -> None:
         if details.get("exception"):
@@ -108,9 +114,15 @@ class ProviderAdapter(DefaultSocialAccountAdapter):  # type: ignore[misc]
         raise Forbidden("Single sign-on was cancelled, took too long or was refused. Try again.")
 
 
-def _proved_at(claims: dict[str, Any], asked_afresh: bool) -> datetime | None:
-    """The provider may have let the user through on an old session, which is no recent sign-in."""
-    now = timezone.now()
-    if isinstance(at := claims.get("auth_time"), int | float):
-        return datetime.fromtimestamp(max(0, min(at, now.timestamp())), UTC)
-    return now if asked_afresh else None
+def _proved_at(claims: dict[str, Any]) -> datetime | None:
+    """The provider may have let the user through on an old session, so only its word on the time counts."""
+    if type(at := claims.get("auth_time")) not in (int, float):
+        return None
+    return datetime.fromtimestamp(max(0, min(cast(float, at), timezone.now().timestamp())), UTC)
+
+
+def _took_second_factor(claims: dict[str, Any]) -> bool:
+    """By the methods of RFC 8176: `mfa`, or something known together with something held."""
+    methods = claims.get("amr")
+    used = set(map(str, methods)) if isinstance(methods, list) else set()
+    return "mfa" in used or bool(used & {"pwd", "pin"} and used & {"otp", "hwk", "swk", "sms", "tel", "sc"})

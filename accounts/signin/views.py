@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from datetime import datetime
 from functools import wraps
 from typing import cast
 
@@ -17,25 +18,31 @@ from django.contrib.auth.decorators import login_required
 from django.db import transaction
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
+from django.utils import timezone
 from django.utils.http import urlencode
+from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 from fido2.webauthn import AuthenticationResponse, RegistrationResponse
 
-from accounts import actions
+from accounts import actions, notices
 from accounts.access import find_token
+from accounts.interventions import Custody
 from accounts.links import find_link, use_link
-from accounts.models import Link, User, in_force
-from accounts.sessions import reauthenticate_url, signed_in_recently
+from accounts.models import Link, Role, User, in_force
+from accounts.sessions import proof_of, reauthenticate_url, signed_in_recently
 from accounts.signin import sso
 from accounts.signin.forms import FirstAdminForm, NewPasswordForm
-from audit.errors import Forbidden, Refusal
+from secondkey_common.errors import Forbidden, Refusal
+from secondkey_common.viewers import role_required
 
 View = Callable[..., HttpResponse]
 form_page = require_http_methods(["GET", "HEAD", "POST"])
 
 
 def user_of(request: HttpRequest) -> User:
-    return cast(User, request.user)
+    user = cast(User, request.user)
+    user.custody = user.custody or Custody(user, proof_of(request))
+    return user
 
 
 def own_credentials(view: View) -> View:
@@ -63,16 +70,21 @@ def factor_page(view: View) -> View:
 
 
 def takes_passkey(view: View, *, new: bool = False) -> View:
-    """allauth's forms crash on an answer that lacks one of its parts."""
+    """allauth's forms crash on an answer that lacks a part, and take one from any subdomain or port."""
     answer = RegistrationResponse if new else AuthenticationResponse
 
     @wraps(view)
     def checking(request: HttpRequest) -> HttpResponse:
         if text := request.POST.get("credential"):
             try:
-                answer.from_dict(json.loads(text))
+                asker = answer.from_dict(json.loads(text)).response.client_data
             except (KeyError, RecursionError, TypeError, ValueError) as error:
                 raise Refusal("The passkey's answer cannot be read. Go back and try again.") from error
+            if asker.cross_origin or asker.origin not in (
+                settings.PUBLIC_URL,
+                f"{request.scheme}://{request.get_host()}",
+            ):
+                raise Refusal("The passkey answered another site's page. Use it on Secondkey's own.")
         return view(request)
 
     return checking
@@ -115,6 +127,10 @@ def _enter(request: HttpRequest, user: User) -> HttpResponse:
 @login_required
 @require_safe
 def account(request: HttpRequest) -> HttpResponse:
+    return _account_page(request)
+
+
+def _account_page(request: HttpRequest, new_token: str = "") -> HttpResponse:
     user = user_of(request)
     factors = Authenticator.objects.filter(user=user).order_by("id")
     context = {
@@ -124,6 +140,9 @@ def account(request: HttpRequest) -> HttpResponse:
         "recovery": factors.filter(type="recovery_codes").first(),
         "tokens": user.tokens.filter(in_force()).order_by("id"),
         "ends_at": request.session.get_expiry_date(),
+        "new_token": new_token,
+        "changes": notices.in_words(notices.news_for(user)),
+        "lacks_second_factor": user.has_role(Role.REVIEWER) and Custody.of(user).lacks_second_factor,
     }
     return render(request, "account/account.html", context)
 
@@ -151,10 +170,14 @@ def confirm(request: HttpRequest) -> HttpResponse:
     is_managed = sso.manages(user_of(request))
     if is_managed and request.method == "POST":
         return sso.redirect_to_provider(request, next_url, afresh=True)
-    method = get_adapter().get_reauthentication_methods(request.user)[0]
-    if is_managed or method["id"] == "confirm":
+    methods = get_adapter().get_reauthentication_methods(request.user)
+    if "second_factor" in request.GET and not is_managed:
+        methods = [each for each in methods if each["id"].startswith("mfa_")]
+        if not methods:
+            return redirect("account")
+    if is_managed or methods[0]["id"] == "confirm":
         return render(request, "account/confirm.html", {"is_managed": is_managed})
-    return redirect(f"{method['url']}?{urlencode({'next': next_url})}")
+    return redirect(f"{methods[0]['url']}?{urlencode({'next': next_url})}")
 
 
 @login_required
@@ -165,6 +188,32 @@ def end_other_sessions(request: HttpRequest) -> HttpResponse:
     update_session_auth_hash(request, user)
     messages.success(request, "Your other sessions have ended.")
     return redirect("account")
+
+
+@login_required
+@require_POST
+def dismiss_notices(request: HttpRequest) -> HttpResponse:
+    """Only those that the page showed: one may have come since."""
+    try:
+        up_to = datetime.fromisoformat(request.POST.get("up_to", "")).astimezone()
+    except (OverflowError, ValueError):
+        raise Refusal("Say up to which time the notices were read.") from None
+    response = redirect(get_next_redirect_url(request) or "/")
+    notices.dismiss(user_of(request), up_to, response)
+    return response
+
+
+@role_required(Role.REVIEWER)
+@require_POST
+@never_cache
+def make_token(request: HttpRequest) -> HttpResponse:
+    """It carries the session's proof to the API, and so it ends with the session."""
+    if not signed_in_recently(request):
+        return redirect(reauthenticate_url("/accounts/"))
+    user, lifetime = user_of(request), request.session.get_expiry_date() - timezone.now()
+    proof = proof_of(request)
+    token = actions.issue_token(user, actor=user.actor, can_vote=True, lifetime=lifetime, proof=proof)
+    return _account_page(request, token)
 
 
 @login_required

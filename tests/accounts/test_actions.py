@@ -9,7 +9,7 @@ from accounts import actions
 from accounts.bearers import agent_key, user_token
 from accounts.models import Agent, AgentKey, Secret, User
 from accounts.secrets import read_secret
-from audit.errors import NotFound, Refusal
+from secondkey_common.errors import NotFound, Refusal
 from tests.support.accounts import events, new_user, whole_log
 from tests.support.waiting import at_once
 

@@ -29,6 +29,14 @@ def test_an_agent_without_acts_for_names_nobody(run):
     assert not agent_key(run("agent", "add", "bot").strip()).agent.may_act_for("ann")
 
 
+def test_a_tenant_requires_a_second_factor_or_stops(run, tenant):
+    for wanted in ("required", "optional"):
+        run("tenant", "change", tenant, "--second-factor", wanted)
+        listed = {each["name"]: each["second_factor"] for each in json.loads(run("tenant", "list", "--json"))}
+        assert listed[tenant] == wanted
+    assert "nowhere" in run("tenant", "change", "nowhere", "--second-factor", "required", fails=True)
+
+
 def test_one_key_or_all_can_be_revoked(run):
     first, second = run("agent", "add", "bot").strip(), run("agent", "key", "bot", "--expires", "90d").strip()
     run("agent", "revoke", "bot", first)

@@ -6,14 +6,17 @@ from urllib.parse import parse_qs, urlsplit
 import httpx2
 import jwt
 import pytest
-from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from django.conf import settings
+from django.utils import timezone
 from mcp.shared.auth import ProtectedResourceMetadata
 
 from accounts import actions, jwks
 from accounts.actions.trusts import trust_issuer
 from accounts.bearers import agent_key
-from audit.errors import Forbidden, Refusal, Unavailable
+from accounts.models import AgentKey
+from accounts.resource import scopes_for
+from secondkey_common.errors import Forbidden, Refusal, Unavailable
 from tests.support.clients import AgentClient, http
 from tests.support.upstream import scripted_upstream
 
@@ -177,11 +180,44 @@ def test_mcp_leads_a_client_to_the_issuer_and_then_takes_its_jwt(server, trust, 
         greeting = {"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": client}
         return http().post(f"{server}/mcp", json=greeting, headers=headers)
 
+    # The scopes are those of the first issuer in any tenant, and other tests leave theirs.
+    AgentKey.objects.exclude(issuer__in=["", issuer.url]).update(revoked_at=timezone.now())
     assert ask(Authorization=f"Bearer {issuer.issue()}").status_code == 200
     pointer = ask().headers["www-authenticate"].split('"')[1]
     metadata = ProtectedResourceMetadata.model_validate_json(http().get(pointer).content)
     assert str(metadata.resource) == f"{settings.PUBLIC_URL}/mcp"
     assert issuer.url in map(str, metadata.authorization_servers)
+    assert metadata.scopes_supported == ["openid"]
+
+
+@pytest.mark.parametrize(
+    ("name", "terms", "scopes"),
+    [
+        ("https://login.microsoftonline.com/t/v2.0", {}, ["https://gateway.example/mcp/.default"]),
+        ("https://login.microsoftonline.com/t/v2.0", {"scopes": ["api://a/b c"]}, ["api://a/b", "c"]),
+        ("https://id.example", {"principal_claim": ""}, []),
+    ],
+)
+def test_clients_are_told_of_scopes_that_the_provider_takes(agent, issuer, name, terms, scopes):
+    client, keys = secrets.token_hex(4), f"{issuer.url}/keys"
+    trust = trust_issuer(agent, name, client, actor="cli", jwks_url=keys, **terms)
+    assert scopes_for(trust, "https://gateway.example/mcp") == scopes
+
+
+@pytest.mark.parametrize("named", [None, "PS256"])
+def test_an_rsa_key_verifies_every_rsa_algorithm_unless_it_names_one(agent, issuer, named):
+    key = rsa.generate_private_key(65537, 2048)
+    public = jwt.algorithms.RSAAlgorithm.to_jwk(key.public_key(), as_dict=True) | {"kid": issuer.kid}
+    issuer.answer(200, {"keys": [public | ({"alg": named} if named else {})]})
+    trust_issuer(agent, issuer.url, "app", actor="cli")
+
+    accepted = [each for each in jwks.RSA_ALGORITHMS if agent_key(issuer.issue(key, each))]
+    assert accepted == ([named] if named else ["RS256", "RS384", "RS512", "PS256", "PS384", "PS512"])
+
+
+def test_under_entra_the_principal_is_the_id_that_all_applications_share(trust, issuer):
+    key = agent_key(issuer.issue(sub="another-for-each-application", oid="a-guid", tid="a-directory"))
+    assert key.verified_principal["id"] == "a-guid"
 
 
 def test_a_jwt_that_expires_during_the_hold_leaves_the_approval_standing(cast, shop, issuer, monkeypatch):
@@ -209,3 +245,9 @@ def test_a_jwt_names_one_principal_within_what_the_agent_may_act_for(
 ):
     app = AgentClient(server, issuer.issue(sub=subject))
     assert app.post("/calls", {"tool": "any", "on_behalf_of": asserted}).status_code == 403
+
+
+def test_keycloaks_nested_roles_can_be_an_attribute(agent, issuer):
+    trust_issuer(agent, issuer.url, "app", actor="cli", attribute_claims=["realm_access.roles", "not.there"])
+    key = agent_key(issuer.issue(realm_access={"roles": ["gold"]}))
+    assert key.verified_principal["attributes"] == {"realm_access.roles": ["gold"]}

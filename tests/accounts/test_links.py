@@ -88,7 +88,7 @@ def test_an_invitation_cannot_take_over_a_user_added_since(tenant):
 
 FIRST_START = f"""
 from secondkey.startup import open_data
-open_data()
+open_data(create=True)
 from accounts.links import first_admin_link
 from accounts.models import User
 from tests.support.accounts import is_signed_in, text_of, visitor

@@ -4,7 +4,6 @@ import socket
 import ssl
 import subprocess
 import sys
-from types import SimpleNamespace
 
 import httpx2
 import pytest
@@ -42,8 +41,7 @@ def test_each_unsafe_setting_is_named(tmp_path, url, proxies, mode, causes):
 
 
 def test_serve_refuses_a_public_address_without_https(tenant, monkeypatch):
-    listener = SimpleNamespace(getsockname=lambda: ("192.0.2.1", 8000))  # so that nothing really listens
-    monkeypatch.setattr("secondkey.cli.serve.listen", lambda *_: listener)
+    monkeypatch.setattr("secondkey.cli.serve.listen", lambda *_: pytest.fail("it bound the port first"))
     refused = CliRunner().invoke(main, ["serve", "--host", "192.0.2.1"], catch_exceptions=False)
     assert (refused.exit_code, "not safe to listen on 192.0.2.1" in refused.stderr) == (1, True)
 
@@ -61,7 +59,7 @@ def documented_proxy(folder, port, upstream):
     request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key.pem -out cert.pem"
     subject = ["-subj", "/CN=localhost", "-addext", "subjectAltName=DNS:localhost"]
     subprocess.run(["openssl", *request.split(), *subject], cwd=folder, check=True, capture_output=True)
-    site = re.search(r"```nginx\n(.*?)```", (ROOT / "docs/identity.md").read_text(), re.DOTALL)[1]
+    site = re.search(r"```nginx\n(.*?)```", (ROOT / "docs/guides/identity.md").read_text(), re.DOTALL)[1]
     site = site.replace("listen 443", f"listen 127.0.0.1:{port}").replace(":8000", f":{upstream}")
     site = site.replace("/etc/ssl/secondkey", str(folder))
     scratch = "".join(

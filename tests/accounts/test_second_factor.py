@@ -1,10 +1,14 @@
 import base64
+import json
 import re
 import time
 
 import pytest
 from cryptography.hazmat.primitives.hashes import SHA1
 from cryptography.hazmat.primitives.twofactor.totp import TOTP
+from django.conf import settings
+from fido2.utils import websafe_encode
+from fido2.webauthn import CollectedClientData
 
 from accounts import actions
 from accounts.links import sign_in_link
@@ -103,3 +107,22 @@ def test_a_passkeys_answer_that_cannot_be_read_is_refused(ada, answer):
     for page in ("login/passkey", "login/code", "confirm/passkey", "passkeys/add"):
         refused = client.post(f"/accounts/{page}/", {"credential": answer})
         assert (refused.status_code, "cannot be read" in text_of(refused)) == (422, True)
+
+
+@pytest.mark.parametrize(
+    ("origin", "framed", "refused"),
+    [("{}", False, False), ("{}", True, True), ("{}1", False, True), ("https://sub.localhost", False, True)],
+)
+def test_a_passkeys_answer_to_another_page_is_refused(origin, framed, refused):
+    asker = CollectedClientData.create(
+        "webauthn.get", b"challenge", origin.format(settings.PUBLIC_URL), framed
+    )
+    parts = {"clientDataJSON": asker, "authenticatorData": bytes(37), "signature": b"none"}
+    answer = {
+        "id": "AA",
+        "rawId": "AA",
+        "type": "public-key",
+        "response": {name: websafe_encode(part) for name, part in parts.items()},
+    }
+    response = visitor().post("/accounts/login/passkey/", {"credential": json.dumps(answer)})
+    assert (b"another site" in response.content) == refused

@@ -5,6 +5,8 @@ import sys
 from datetime import timedelta
 
 import pytest
+from django.conf import settings
+from django.contrib.sessions.backends.base import UpdateError
 from django.contrib.sessions.models import Session
 from django.core.cache import cache
 from django.db import connection
@@ -13,6 +15,7 @@ from django.utils import timezone
 from accounts import actions
 from accounts.links import sign_in_link
 from accounts.sessions import reauthenticate_url, signed_in_at
+from accounts.signin.store import SessionStore, row_key
 from accounts.upkeep import forget_expired
 from tests.support.accounts import (
     PASSWORD,
@@ -24,6 +27,7 @@ from tests.support.accounts import (
     visitor,
     whole_log,
 )
+from tests.support.stored import copy_of
 
 NEW = {"password": "walnut kazoo 77", "again": "walnut kazoo 77"}
 
@@ -126,7 +130,7 @@ def test_the_limit_holds_in_another_process(ada):
 def test_a_session_ends_at_a_fixed_time_however_it_is_used(ada, by_link):
     client = visitor()
     client.post(sign_in_link(ada)) if by_link else sign_in(client, ada.username)
-    session = Session.objects.filter(session_key=client.session.session_key)
+    session = Session.objects.filter(pk=row_key(client.session.session_key))
     ends_at = session.get().expire_date
     assert timedelta(hours=11) < ends_at - timezone.now() <= timedelta(hours=12)
     assert client.post("/accounts/confirm/password/", {"password": PASSWORD}).status_code == 302
@@ -197,3 +201,40 @@ def test_a_user_revokes_only_their_own_tokens(tenant, ada):
     assert visitor(new_user(tenant, "bea")).post(f"/accounts/tokens/{hint}/revoke/").status_code == 404
     visitor(ada).post(f"/accounts/tokens/{hint}/revoke/")
     assert ada.tokens.get().state == "revoked"
+
+
+def test_a_copy_of_the_database_has_no_cookie_and_nothing_that_a_session_holds(ada):
+    sign_in(client := visitor(), ada.username)
+    cookie = client.cookies[settings.SESSION_COOKIE_NAME].value
+    assert cookie.encode() not in copy_of(os.environ["SECONDKEY_DATABASE_URL"], settings.DATA_FOLDER)
+
+    row = Session.objects.get(pk=row_key(cookie))
+    assert row.get_decoded() == {}  # Django's own form is signed, and anyone can read it
+    (thief := visitor()).cookies[settings.SESSION_COOKIE_NAME] = row.pk
+    assert (is_signed_in(client), is_signed_in(thief)) == (True, False)
+
+
+def test_a_sessions_row_opens_only_with_its_own_cookie(ada):
+    row = Session.objects.get(pk=row_key(visitor(ada).session.session_key))
+    Session.objects.create(
+        pk=row_key(cookie := unique()), session_data=row.session_data, expire_date=row.expire_date
+    )
+    (thief := visitor()).cookies[settings.SESSION_COOKIE_NAME] = cookie
+    assert not is_signed_in(thief)
+
+
+@pytest.mark.parametrize("chosen", ["a" * 32, "nul\0in-a-cookie"])
+def test_nobody_chooses_a_sessions_cookie(db, chosen):
+    (session := SessionStore(chosen))["said"] = "this"
+    session.save()
+    assert session.session_key != chosen
+    assert (SessionStore(session.session_key).load(), SessionStore(chosen).load()) == ({"said": "this"}, {})
+
+
+def test_a_request_under_way_does_not_bring_an_ended_session_back(ada):
+    cookie = visitor(ada).session.session_key
+    (under_way := SessionStore(cookie))["said"] = "this"
+    SessionStore(cookie).flush()
+    with pytest.raises(UpdateError):
+        under_way.save()
+    assert SessionStore(cookie).load() == {}

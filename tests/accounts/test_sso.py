@@ -10,11 +10,12 @@ from django.core.exceptions import ImproperlyConfigured
 from django.test import override_settings
 
 from accounts import actions
-from accounts.actions.provided import hand_to_provider
+from accounts.actions.provided import MOST_ALIASES, hand_to_provider
 from accounts.identity import SingleSignOn, single_sign_on
+from accounts.interventions import Custody
 from accounts.links import sign_in_link
 from accounts.models import User
-from accounts.sessions import signed_in_recently
+from accounts.sessions import proof_of, signed_in_recently
 from tests.support.accounts import events, is_signed_in, sign_in, text_of, visitor
 from tests.support.ports import free_port
 
@@ -60,6 +61,12 @@ def test_the_providers_groups_become_roles_and_groups(tenant, arrive):
     assert events(tenant, "user.signed_in")[0]["methods"] == ["single sign-on"]
 
 
+def test_the_providers_claims_are_not_stored_in_plain(tenant, arrive):
+    for _ in range(2):
+        assert is_signed_in(arrive(groups=["finance"], birthdate="1990-01-02")[0])
+    assert [each.extra_data for each in User.objects.get(tenant_id=tenant).socialaccount_set.all()] == [{}]
+
+
 def test_an_unverified_email_makes_nobody_a_principal(tenant, arrive):
     arrive(groups=["finance"], email="chief@shop.example", email_verified=False)
     assert not User.objects.get(tenant_id=tenant).is_principal("chief@shop.example")
@@ -91,6 +98,7 @@ def test_a_matching_name_takes_over_no_account_until_an_operator_joins_them(ada,
     assert "secondkey user sso" in text_of(response)
     hand_to_provider(ada, config, arrive.subject, actor="cli")
     assert arrive(groups=["finance"])[0].get("/accounts/").wsgi_request.user == ada
+    assert "sso" in [mark["what"] for mark in Custody.of(ada).marks]
     assert "do not match" in text_of(sign_in(visitor(), ada.username))
 
 
@@ -104,8 +112,72 @@ def test_an_old_session_at_the_provider_is_no_recent_sign_in(arrive):
     client, response = arrive(groups=["finance"], auth_time=int(time.time()) - 3600)
     assert not signed_in_recently(response.wsgi_request)
     assert "prompt=login" in client.post("/accounts/confirm/").url
-    _, response = arrive(client, "/accounts/confirm/", groups=["finance"])
+    _, response = arrive(client, "/accounts/confirm/", groups=["finance"], auth_time=int(time.time()))
     assert (response.url, signed_in_recently(response.wsgi_request)) == ("/approvals/", True)
+
+
+def test_a_provider_that_gives_no_auth_time_gives_no_recent_sign_in(arrive):
+    client, response = arrive(groups=["finance"], auth_time=None)
+    assert (is_signed_in(client), signed_in_recently(response.wsgi_request)) == (True, False)
+    _, response = arrive(client, "/accounts/confirm/", groups=["finance"], auth_time=None)
+    assert (response.status_code, "auth_time claim" in text_of(response)) == (403, True)
+    assert not signed_in_recently(client.get("/accounts/").wsgi_request)
+
+
+ENTRA = {"oid": "0d1f-oid", "tid": "9a2c", "email": "bea@shop.example", "upn": "b.lee@shop.example"}
+
+
+@pytest.mark.parametrize("principal", ["0d1f-oid", "Bea@shop.example", "b.lee@shop.example"])
+def test_under_entra_nobody_approves_their_own_call(cast, shop, arrive, principal):
+    cast.guard(shop, refund={"authorize": "true"})
+    arrive(groups=["finance"])  # a user from before these claims were read
+    client, _ = arrive(groups=["finance"], **ENTRA)
+
+    def status(call):
+        return client.post(
+            f"/approvals/{call['id']}/approve", {"digest": call["approval"]["digest"]}
+        ).status_code
+
+    assert [status(cast.agent.refund(on_behalf_of=each)) for each in (principal, "ada")] == [403, 302]
+
+
+@pytest.mark.parametrize("verified", [{}, {"xms_edov": False}, {"xms_edov": True}])
+def test_under_entra_an_email_takes_the_principals_seat_only_if_verified(tenant, arrive, verified):
+    arrive(groups=["finance"], **ENTRA, **verified)
+    bea = User.objects.get(tenant_id=tenant)
+    assert (bea.is_principal("0d1f-oid"), bea.is_principal("bea@shop.example")) == (
+        True,
+        any(verified.values()),
+    )
+
+
+@pytest.mark.parametrize("overage", [{"_claim_names": {"groups": "src1"}}, {"hasgroups": True}])
+def test_too_many_groups_to_list_is_named_and_takes_no_role_away(tenant, arrive, overage):
+    arrive(groups=["finance"])
+    client, response = arrive(**overage)
+    assert ("too many groups" in text_of(response), is_signed_in(client)) == (True, False)
+    assert User.objects.get(tenant_id=tenant).roles == ["reviewer"]
+
+
+@pytest.mark.parametrize(
+    ("amr", "always", "lacks"),
+    [
+        (["pwd"], False, True),
+        (["otp"], False, True),
+        (["mfa"], False, False),
+        (["pwd", "otp"], False, False),
+        (None, True, False),
+    ],
+)
+def test_the_provider_says_whether_a_second_factor_was_given(tenant, config, arrive, amr, always, lacks):
+    actions.require_second_factor(tenant, True, actor="cli")
+    with override_settings(SINGLE_SIGN_ON=replace(config, always_mfa=always)):
+        request = arrive(groups=["finance"], amr=amr)[1].wsgi_request
+        by_link = visitor().post(sign_in_link(request.user)).wsgi_request
+    assert [Custody(each.user, proof_of(each)).lacks_second_factor for each in (request, by_link)] == [
+        lacks,
+        True,
+    ]
 
 
 def test_an_answer_meant_for_another_browser_signs_nobody_in(config, http):
@@ -153,3 +225,42 @@ def test_it_is_set_up_by_variables(monkeypatch):
 def test_a_bad_variable_is_named(monkeypatch, fault):
     with pytest.raises(ImproperlyConfigured, match=f"SECONDKEY_OIDC_{next(iter(fault))}"):
         configure(monkeypatch, COMPLETE | fault)
+
+
+@pytest.mark.parametrize(
+    ("name", "claims"),
+    [
+        ("realm_access.roles", {"realm_access": {"roles": ["finance"]}}),
+        ("resource_access.shop.example.roles", {"resource_access": {"shop.example": {"roles": ["finance"]}}}),
+        ("https://shop.example/groups", {"https://shop.example/groups": ["finance"]}),
+    ],
+)
+def test_the_groups_claim_may_be_a_path_or_have_dots(tenant, config, arrive, name, claims):
+    with override_settings(SINGLE_SIGN_ON=replace(config, groups_claim=name)):
+        arrive(**claims)
+    assert User.objects.get(tenant_id=tenant).roles == ["reviewer"]
+
+
+def test_a_name_that_people_can_choose_bars_their_vote_and_makes_them_no_principal(tenant, arrive):
+    arrive(groups=["finance"], preferred_username="Chief@shop.example")
+    for number in range(MOST_ALIASES // 3 + 1):
+        others = {claim: f"{claim}{number}" for claim in ("preferred_username", "upn", "unique_name")}
+        arrive(groups=["finance"], **others)
+    user = User.objects.get(tenant_id=tenant)
+    assert (user.is_principal("chief@shop.example"), user.is_principal(arrive.subject)) == (False, True)
+    assert "on your behalf" in Custody.of(user).why_barred("chief@shop.example", user.created_at)
+    hand_to_provider(user, settings.SINGLE_SIGN_ON, secrets.token_hex(8), actor="cli")
+    assert not User.objects.get(tenant_id=tenant).is_principal("chief@shop.example")
+
+
+@pytest.mark.parametrize("is_new", [True, False])
+@pytest.mark.parametrize(("name_claim", "matches"), [("preferred_username", True), ("login", False)])
+def test_a_name_is_a_principals_if_it_is_in_the_claim_that_the_operator_chose(
+    tenant, config, arrive, name_claim, matches, is_new
+):
+    claims = {"groups": ["finance"], "preferred_username": "Bea@shop.example", "login": "b17"}
+    if not is_new:
+        arrive(**claims)
+    with override_settings(SINGLE_SIGN_ON=replace(config, name_claim=name_claim)):
+        arrive(**claims)
+    assert User.objects.get(tenant_id=tenant).is_principal("bea@shop.example") is matches
