@@ -6,7 +6,7 @@ Each process subscribes to the channel layer once, and fans messages out to its 
 import asyncio
 import logging
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -18,8 +18,8 @@ from dispatch.models import Call
 
 GROUP = "changes"
 RESUBSCRIBE_SECONDS = 1
-# Messages made this close together go as one, and after the answer to the request that made them.
-GATHER_SECONDS = 0.002
+# Messages go in batches. One that a request here is waiting for, or that a worker makes, waits less.
+GATHER_SECONDS, HURRIED_SECONDS = 0.05, 0.002
 SEND_SECONDS = 5  # so that messages for a Redis that hangs do not pile up
 logger = logging.getLogger(__name__)
 
@@ -27,12 +27,17 @@ logger = logging.getLogger(__name__)
 Message = dict[str, Any]
 _listeners: list[Callable[[Message], None]] = []
 _loop: asyncio.AbstractEventLoop | None = None
+# The ids of the calls that requests in this process are waiting for, or None if it serves none.
+_awaited: Container[str] | None = None
 _unsent: dict[asyncio.AbstractEventLoop, list[Message]] = {}
+_hurried: set[asyncio.AbstractEventLoop] = set()
 _lock = threading.Lock()
 
 
 def announce(call: Call) -> None:
-    message = {"type": "call", "tenant": call.tenant_id, "call": call.id, "status": str(call.status)}
+    message = {"type": "call", "tenant": call.tenant_id, "call": call.id, "status": str(call.reported_status)}
+    if call.plan_id:
+        message["plan"] = call.plan_id
     transaction.on_commit(lambda: publish(message))
 
 
@@ -48,9 +53,11 @@ def publish(message: Message) -> None:
     with _lock:
         gathering = _unsent.setdefault(loop, [])
         gathering.append(message)
-        if len(gathering) == 1:
+        if hurries := loop not in _hurried and (_awaited is None or message.get("call") in _awaited):
+            _hurried.add(loop)
+        if hurries or len(gathering) == 1:
             with suppress(RuntimeError):  # the loop has just closed, at shutdown
-                asyncio.run_coroutine_threadsafe(_send_gathered(), loop)
+                asyncio.run_coroutine_threadsafe(_send(HURRIED_SECONDS if hurries else GATHER_SECONDS), loop)
 
 
 @contextmanager
@@ -63,10 +70,10 @@ def listening(listener: Callable[[Message], None]) -> Iterator[None]:
         _listeners.remove(listener)
 
 
-async def relay() -> None:
+async def relay(awaited: Container[str]) -> None:
     """Run for as long as the server does."""
-    global _loop
-    _loop = asyncio.get_running_loop()
+    global _loop, _awaited
+    _loop, _awaited = asyncio.get_running_loop(), awaited
     layer = get_channel_layer()
     while True:
         try:
@@ -88,10 +95,12 @@ def _deliver(message: Message) -> None:
             logger.exception("A listener failed")
 
 
-async def _send_gathered() -> None:
-    await asyncio.sleep(GATHER_SECONDS)
+async def _send(after: float) -> None:
+    await asyncio.sleep(after)
     with _lock:
-        messages = _unsent.pop(asyncio.get_running_loop())
+        _hurried.discard(loop := asyncio.get_running_loop())
+        if not (messages := _unsent.pop(loop, None)):
+            return
     try:
         async with asyncio.timeout(SEND_SECONDS):
             await get_channel_layer().group_send(GROUP, {"type": "changes", "messages": messages})

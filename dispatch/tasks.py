@@ -1,6 +1,6 @@
 from celery import shared_task
 
-from dispatch import pipeline, second_look
+from dispatch.calls import pipeline, second_look
 
 
 @shared_task(name="dispatch.advance")  # type: ignore[untyped-decorator]

@@ -1,0 +1,1 @@
+"""A call's life: intake, the gate, rounds of review, execution, finishing and recovery."""
