@@ -5,7 +5,8 @@ Every pattern starts only at the edge of a word and never gives back what it too
 
 import re
 
-SECRET = "[REDACTED:secret]"
+from sandbox.scrubbing import SECRET
+
 CARD = "[REDACTED:card]"
 
 _SECRET_NAMES = (
@@ -55,6 +56,17 @@ _DIGITS = re.compile(
 _ISSUED = re.compile(
     r"4(?:\d{15}|\d{18})|(?:5[1-5]|2[2-7])\d{14}|3[47]\d{13}|3[0689]\d{12}|35\d{14}|6(?:011|[245]\d\d)\d{12,15}"
 )
+# A field's name, in words. `card_id` and `account_number` may hold a card's number; `order_id` does not.
+_WORDS = re.compile(r"[A-Z]+s?(?![a-z])|[A-Z]?[a-z]+")
+_NAMES_A_CARD = re.compile(r"(?:^| )(?:(?:card|cc) ?(?:number|num|no)|(?:credit|debit) ?card|pan)$")
+_MAY_NAME_A_CARD = re.compile(r"card|\b(?:cc|pan|credit|debit|account|visa)\b")
+_NAMES_AN_ID = re.compile(
+    r"(?:^| )(?:id|uid|ref|reference|sku|imei|iccid|ean|gtin|barcode|cursor|timestamp|order|invoice"
+    r"|(?:order|invoice|tracking|serial|ticket|transaction|reference|shipment|confirmation)"
+    r" ?(?:number|num|no|code))s?$"
+)
+_NUMBER = re.compile(r"[0-9][0-9 -]{11,22}[0-9]")
+_NAME_BEFORE = re.compile(r"""([A-Za-z][\w-]{0,40})(?:\\?["']? ?[:=#] ?\\?["']?|>|/| #?)$""")
 _SHORTEST = 8
 _HINTS = ("pass", "secret", "key", "token")
 
@@ -71,6 +83,37 @@ def is_card_number(digits: str) -> bool:
         return False
     doubled = (sum(divmod(int(digit) * 2, 10)) for digit in digits[-2::-2])
     return (sum(map(int, digits[::-2])) + sum(doubled)) % 10 == 0
+
+
+def holds_card_number(name: str, value: str) -> bool:
+    """Of a field that is one number. One in ten ids passes for a card's, so its name counts both ways."""
+    if not _NUMBER.fullmatch(value) or is_identifier(name, value):
+        return False
+    return bool(_NAMES_A_CARD.search(_words(name))) or is_card_number(re.sub("[ -]", "", value))
+
+
+def is_identifier(name: str, value: str) -> bool:
+    if not _NUMBER.fullmatch(value):
+        return False
+    words = _words(name)
+    return bool(_NAMES_AN_ID.search(words)) and not _MAY_NAME_A_CARD.search(words)
+
+
+def _words(name: str) -> str:
+    return " ".join(_WORDS.findall(name[-100:])).lower()
+
+
+def _name_of(number: re.Match[str]) -> str:
+    """In text: the name that stands just before it, or else the head of its column."""
+    text, start = number.string, number.start()
+    if before := _NAME_BEFORE.search(text, max(start - 50, 0), start):
+        return before[1]
+    header, line = text[:2000].partition("\n")[0], text[max(start - 2000, 0) : start].rpartition("\n")
+    delimiter = max(",;\t|", key=header.count)
+    if not line[1] or line[2].rstrip('" ')[-1:] not in ("", delimiter):
+        return ""
+    names, column = header.split(delimiter), re.sub('"[^"]*"', "", line[2]).count(delimiter)
+    return names[column] if column < len(names) > 1 else ""
 
 
 def without_last_word(text: str) -> str:
@@ -98,6 +141,6 @@ def mask_detected(text: str) -> str:
 
 def _masked_if_card(found: re.Match[str]) -> str:
     if is_card_number(re.sub("[ -]", "", found[0])):
-        return CARD
+        return found[0] if is_identifier(_name_of(found), found[0]) else CARD
     starts_in_escape = found.string.endswith("%", 0, found.start())
     return found[0][:2] + CARD if starts_in_escape and is_card_number(found[0][2:]) else found[0]

@@ -1,8 +1,8 @@
 """What is wrong with a value, said so that a model can mend it. The value itself is never quoted."""
 
 import difflib
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 from jsonschema import ValidationError
@@ -48,6 +48,17 @@ class Fault:
     def __str__(self) -> str:
         return f"{spell(self.path)}: {self._demand()}"
 
+    def under(self, aliases: Mapping[str, str]) -> "Fault":
+        """With fields named as the model was shown them."""
+        expected = self.expected
+        if self.keyword in UNEXPECTED:
+            expected = [aliases.get(name, name) for name in expected]
+        elif self.keyword == "dependentRequired":
+            expected = {aliases.get(k, k): [aliases.get(n, n) for n in v] for k, v in expected.items()}
+        elif self.keyword == "anyOf":
+            expected = [[fault.under(aliases) for fault in form] for form in expected]
+        return replace(self, path=path_under(self.path, aliases), expected=expected)
+
     def _demand(self) -> str:
         if self.keyword == "type":
             return f"must be of type {' or '.join(self.expected)}, not {type_name(self.found)}"
@@ -68,6 +79,10 @@ class Fault:
         if close := difflib.get_close_matches(name, self.expected, n=1):
             return f"did you mean {close[0]}?"
         return f"remove it (known: {shorten(', '.join(self.expected), 400) or 'none'})"
+
+
+def path_under(path: Path, aliases: Mapping[str, str]) -> Path:
+    return tuple(aliases.get(step, step) if isinstance(step, str) else step for step in path)
 
 
 def faults_in(errors: Iterable[ValidationError]) -> Iterator[Fault]:

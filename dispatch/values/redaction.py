@@ -7,16 +7,16 @@ from typing import Any
 
 from dispatch.values.detection import (
     CARD,
-    SECRET,
-    is_card_number,
+    holds_card_number,
+    is_identifier,
     mask_detected,
     names_a_secret,
     without_last_word,
 )
-from dispatch.values.paths import leaves
-from dispatch.values.scrubbing import Scrubber
-
-FIELD = "[REDACTED:field]"
+from dispatch.values.documents import Documents
+from dispatch.values.paths import Path, leaves
+from dispatch.values.tables import FIELD, Tables
+from sandbox.scrubbing import SECRET, Scrubber
 
 _MARKER = re.compile("|".join(map(re.escape, (FIELD, SECRET, CARD))), re.IGNORECASE)
 _JSON_PIECE = re.compile(r'"(?:[^"\\]++|\\.?)*+"?|[\[\]{},]', re.DOTALL)
@@ -37,49 +37,65 @@ class Redactor:
     ) -> None:
         self._fields = [reading for field in fields for reading in _readings(field)]
         self._detect = detect
-        self._scrubber = Scrubber(secrets)
+        self._all_secrets = self._scrubber = Scrubber(secrets)
         names = {next((key for key in reversed(keys) if key != "*"), "") for keys in self._fields} - {""}
         spelled = "|".join(re.escape(s) for name in names for s in (name, json.dumps(name)[1:-1]))
         self._field_in_text = re.compile(rf'"(?:{spelled})(\\*+)"\s*+:\s*+', re.IGNORECASE) if names else None
+        self._names = names
+        self._documents = Documents(names) if names else None
 
     def value(self, value: Any) -> Any:
-        self._scrubber.begin()
-        return self._value(value, ("$",))
+        if self._all_secrets.spellings:
+            self._scrubber = self._all_secrets.for_text("\0".join(_texts(value)))
+        return self._value(Tables(self._names).redact(value) if self._names else value, ("$",), "")
 
     def text(self, text: str) -> str:
-        self._scrubber.begin()
+        """For a message. A tool's output may be a document with fields of its own, so it goes to `value`."""
+        self._scrubber = self._all_secrets.for_text(text)
         return self._text(text)
 
     def beginning(self, text: str) -> str:
         """For text that was cut off: it may end in half a secret, which nothing would recognise."""
-        text = self._scrubber.without_half(text)
-        return self.text(without_last_word(text) if self._detect else text)
+        text = self._all_secrets.without_half(text)
+        return str(self.value(without_last_word(text) if self._detect else text))
+
+    def scrub_bytes(self, data: bytes) -> bytes:
+        """For a file that is not UTF-8: without the known secrets, and otherwise byte for byte."""
+        return self._all_secrets.scrub_bytes(data)
 
     def hidden_in(self, value: Any) -> list[str]:
         """The values that the fields hide, as text, for scrubbing from wherever they may be echoed."""
-        hidden = []
-        for path, leaf in leaves(value) if self._fields else ():
-            keys = ("$", *(step.lower() for step in path if isinstance(step, str)))
-            is_hidden = any(self._hides(keys[:end]) for end in range(2, len(keys) + 1))
-            if is_hidden and leaf is not None and not isinstance(leaf, bool):
-                hidden.append(str(leaf))
-        return list(dict.fromkeys(hidden))
+        if not self._fields:
+            return []
+        hidden: list[Any] = []
 
-    def _text(self, text: str) -> str:
+        def keep(cell: Any) -> str:
+            hidden.extend(leaf for _, leaf in leaves(cell) if leaf != FIELD)
+            return FIELD
+
+        Tables(self._names, keep).redact(value)
+        for path, leaf in leaves(value):
+            keys = ("$", *(step.lower() for step in path if isinstance(step, str)))
+            if any(self._hides(keys[:end]) for end in range(2, len(keys) + 1)):
+                hidden.append(leaf)
+        return list(dict.fromkeys(str(leaf) for leaf in hidden if not isinstance(leaf, bool | None)))
+
+    def _text(self, text: str, *, detect: bool = True) -> str:
         text = self._scrubber.scrub(text)
         if self._field_in_text:
             text = "".join(_without_fields(text, self._field_in_text))
-        return mask_detected(text) if self._detect else text
+        return mask_detected(text) if self._detect and detect else text
 
-    def _value(self, value: Any, keys: Keys) -> Any:
+    def _value(self, value: Any, keys: Keys, name: str) -> Any:
+        if self._detect and type(value) in (str, int) and holds_card_number(name, str(value)):
+            return CARD
         if isinstance(value, str):
-            return self._text(value)
+            text = self._text(value, detect=not is_identifier(name, value))
+            return self._documents.redact(text) if self._documents else text
         if isinstance(value, list):
-            return [self._value(child, keys) for child in value]
+            return [self._value(child, keys, name) for child in value]
         if isinstance(value, dict):
             return self._object(value, keys)
-        if self._detect and isinstance(value, int) and value > 10**13 and is_card_number(str(value)):
-            return CARD
         return SECRET if type(value) in (int, float) and str(value) in self._scrubber.spellings else value
 
     def _object(self, value: dict[str, Any], keys: Keys) -> dict[str, Any]:
@@ -94,15 +110,20 @@ class Redactor:
             elif self._detect and child and isinstance(child, str) and names_a_secret(key, child):
                 redacted[shown] = SECRET
             else:
-                redacted[shown] = self._value(child, inner)
+                redacted[shown] = self._value(child, inner, key)
         return redacted
 
     def _hides(self, keys: Keys) -> bool:
-        return any(
-            len(field) <= len(keys)
-            and all(step in ("*", key) for step, key in zip(reversed(field), reversed(keys), strict=False))
-            for field in self._fields
-        )
+        return _is_named(self._fields, keys)
+
+
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, dict | list):
+        yield from value if isinstance(value, dict) else ()
+        for child in value.values() if isinstance(value, dict) else value:
+            yield from _texts(child)
+    else:
+        yield str(value)
 
 
 def has_marker(value: Any) -> bool:
@@ -143,3 +164,28 @@ def _end_of_value(text: str, start: int) -> int:
         if depth == 0:
             return piece.end()
     return len(text)
+
+
+def values_under(fields: Iterable[str], value: Any) -> Iterator[tuple[Path, Any]]:
+    """The outermost values that these fields name, as they would be named for hiding, with their paths."""
+    readings = [reading for field in fields for reading in _readings(field)]
+
+    def within(value: Any, path: Path, keys: Keys) -> Iterator[tuple[Path, Any]]:
+        if isinstance(value, list):
+            for index, child in enumerate(value):
+                yield from within(child, (*path, index), keys)
+        for key, child in value.items() if isinstance(value, dict) else ():
+            if _is_named(readings, inner := (*keys, key.lower())):
+                yield (*path, key), child
+            else:
+                yield from within(child, (*path, key), inner)
+
+    return within(value, (), ("$",))
+
+
+def _is_named(fields: Iterable[Keys], keys: Keys) -> bool:
+    return any(
+        len(field) <= len(keys)
+        and all(step in ("*", key) for step, key in zip(reversed(field), reversed(keys), strict=False))
+        for field in fields
+    )

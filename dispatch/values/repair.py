@@ -4,6 +4,7 @@ Only a value that the schema refuses is ever touched, so valid arguments always 
 """
 
 import copy
+from collections.abc import Callable
 from typing import Any
 
 from dispatch.values.dialects import bounded_time
@@ -11,13 +12,12 @@ from dispatch.values.faults import Fault
 from dispatch.values.paths import Path, spell, type_name
 from dispatch.values.patterns import Undecided
 from dispatch.values.schemas import Schema
-from dispatch.values.strict import StrictError, check, parse
+from dispatch.values.slips import MOST_LAYERS, mended_value
+from dispatch.values.strict import StrictError, check
 
 Arguments = dict[str, Any]
 
 MOST_REPAIRS = 1000
-# JSON text may hold more JSON text.
-MOST_LAYERS = 4
 
 
 def repair(arguments: Arguments, schema: Schema) -> tuple[Arguments, list[str]]:
@@ -37,21 +37,30 @@ def repair(arguments: Arguments, schema: Schema) -> tuple[Arguments, list[str]]:
     return arguments, notes
 
 
-def drop_optional_nulls(arguments: Arguments, schema: Schema) -> tuple[Arguments, list[str]]:
-    """Under a strict export a model must send every field, and says null for one that it would leave out."""
+def drop_optional_nulls(
+    arguments: Arguments, schema: Schema, means_absent: Callable[[Path], bool] = lambda _: True
+) -> tuple[Arguments, list[str]]:
+    """Models say null for a field that they would leave out. Under a strict export they must."""
+    dropped = [path for path in optional_nulls(arguments, schema) if means_absent(path)]
+    notes = [f"{spell(path)}: read null as left out" for path in dropped]
+    return _without(arguments, dropped) if dropped else arguments, notes
+
+
+def optional_nulls(arguments: Arguments, schema: Schema) -> list[Path]:
+    """The fields that are null, may not be, and may be left out."""
     with bounded_time():
         refused = (path for fault in _faults(arguments, schema) for path in _null_fields(fault))
         nulls = list(dict.fromkeys(refused))
         if not nulls:
-            return arguments, []
+            return []
         missing = {f.path for f in _faults(_without(arguments, nulls), schema) if f.keyword == "required"}
-    optional = [path for path in nulls if path not in missing]
-    return _without(arguments, optional), [f"{spell(path)}: read null as left out" for path in optional]
+    return [path for path in nulls if path not in missing]
 
 
 def _null_fields(fault: Fault) -> list[Path]:
     """The null fields that are the whole fault. In a union, those of a form with no other fault."""
-    if fault.found is None:
+    is_spelled = fault.keyword == "type" and fault.found in ("null", "None") and "null" not in fault.expected
+    if fault.found is None or is_spelled:
         return [fault.path] if fault.path and isinstance(fault.path[-1], str) else []
     for form in fault.expected if fault.keyword == "anyOf" else ():
         if all(found := [_null_fields(each) for each in form]):
@@ -70,7 +79,7 @@ def _reading(fault: Fault, schema: Schema) -> list[tuple[Path, Any]]:
     if not isinstance(fault.found, str) or fault.keyword not in ("type", "enum", "const"):
         return []
     try:
-        value = parse(fault.found)
+        value, _ = mended_value(fault.found)
         check(value, fault.path)
     except StrictError:
         return []
@@ -79,7 +88,7 @@ def _reading(fault: Fault, schema: Schema) -> list[tuple[Path, Any]]:
     else:
         choices = fault.expected if fault.keyword == "enum" else [fault.expected]
         fits = any(type(choice) is type(value) and choice == value for choice in choices)
-    return [(fault.path, value)] if fits and not isinstance(value, str) else []
+    return [(fault.path, value)] if fits else []
 
 
 def _holder(value: Any, path: Path) -> Any:

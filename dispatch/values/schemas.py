@@ -1,6 +1,6 @@
 """JSON Schemas: checked when a catalog is applied, and never reaching outside themselves."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cache, cached_property
 from itertools import chain, islice
 from typing import Any
@@ -19,11 +19,14 @@ from dispatch.values.dialects import (
     unevaluated,
 )
 from dispatch.values.faults import UNEXPECTED, Fault, faults_in
-from dispatch.values.paths import shorten, spell
+from dispatch.values.money import is_currency
+from dispatch.values.names import field_aliases
+from dispatch.values.paths import Path, shorten, spell
 from dispatch.values.patterns import Undecided, matcher
 from dispatch.values.subschemas import IN_PLACE, subschemas
 
 MOST_ERRORS = 10
+MONEY = "x-money"
 _TYPES = 'string, integer, number, boolean, array, object and "null" (in quotes)'
 
 
@@ -39,7 +42,7 @@ class Schema:
             _check_form(dialect, document)
             # An empty registry, because jsonschema's default one fetches what it does not have.
             self.validator: Validator = dialect(document, registry=Registry())
-            _check_parts(self.validator)
+            self._every_part = _checked_parts(self.validator)
         except Unresolvable as error:
             raise SchemaError(
                 f"$ref {error.ref!r} is not in this schema, and nothing is ever fetched"
@@ -49,13 +52,13 @@ class Schema:
         except ValueError as error:
             raise SchemaError(str(error)) from None
 
-    def errors(self, value: Any) -> list[str]:
+    def errors(self, value: Any, aliases: Mapping[str, str] | None = None) -> list[str]:
         """What a model must change, a line for each. Empty when the value is valid."""
         try:
             faults = self.faults(value, MOST_ERRORS + 1)
         except Undecided as reason:
             return [f"the value was not accepted, because {reason}; send something shorter or simpler"]
-        lines = list(dict.fromkeys(str(fault) for fault in faults[:MOST_ERRORS]))
+        lines = list(dict.fromkeys(str(fault.under(aliases or {})) for fault in faults[:MOST_ERRORS]))
         return [*lines, "and there are more"] if len(faults) > MOST_ERRORS else lines
 
     def faults(self, value: Any, most: int) -> list[Fault]:
@@ -81,6 +84,39 @@ class InputSchema(Schema):
     @cached_property
     def names(self) -> list[str]:
         return list(dict.fromkeys(name for part in self.parts for name in part.get("properties", ())))
+
+    @cached_property
+    def aliases(self) -> dict[str, str]:
+        """What listings call the fields, at any depth, whose own names some provider refuses."""
+        return field_aliases(self.field_names)
+
+    @cached_property
+    def field_names(self) -> set[str]:
+        """At any depth."""
+        held = (part.get(keyword) for part in self._every_part for keyword in ("properties", "required"))
+        return {str(name) for each in held if isinstance(each, dict | list) for name in each}
+
+    @cached_property
+    def money_marks(self) -> list[Any]:
+        return [part[MONEY] for part in self._every_part if MONEY in part]
+
+    def at(self, path: Path) -> list[dict[str, Any]]:
+        """Every schema that may describe the value at this path."""
+        parts = _in_place(self.validator, ())
+        for step in path:
+            held = [enter(part, each) for part in parts for each in _held_at(keywords(part), step)]
+            parts = [inner for part in held for inner in _in_place(part, ())]
+        return [part.schema for part in parts if isinstance(part.schema, dict)]
+
+    def defaults_to_null(self, path: Path) -> bool:
+        defaults = [schema["default"] for schema in self.at(path) if "default" in schema]
+        return bool(defaults) and all(default is None for default in defaults)
+
+    def currency_at(self, path: Path) -> str | None:
+        """Of a value marked as money. None too if the alternatives of a union disagree."""
+        parts = self.at(path) if self.money_marks else []
+        marks = {part[MONEY].upper() for part in parts if is_currency(part.get(MONEY))}
+        return marks.pop() if len(marks) == 1 else None
 
     @cached_property
     def _only_required(self) -> set[str]:
@@ -127,14 +163,15 @@ def _check_form(dialect: Validator, schema: Any) -> None:
         raise SchemaError(f"{spell(error.instance_path)}: {message}")
 
 
-def _check_parts(root: Validator) -> None:
+def _checked_parts(root: Validator) -> list[dict[str, Any]]:
     """Find now what would otherwise fail in the middle of a call."""
-    seen, waiting = set(), [root]
+    seen: dict[int, dict[str, Any]] = {}
+    waiting = [root]
     while waiting:
         part = waiting.pop()
         if not isinstance(part.schema, dict) or id(part.schema) in seen:
             continue
-        seen.add(id(part.schema))
+        seen[id(part.schema)] = part.schema
         for pattern in (part.schema.get("pattern", ""), *part.schema.get("patternProperties", ())):
             try:
                 matcher(pattern)
@@ -146,6 +183,15 @@ def _check_parts(root: Validator) -> None:
             waiting.append(target)
             _in_place(part, ())
         waiting.extend(enter(part, held) for held in subschemas(part.schema))
+    return list(seen.values())
+
+
+def _held_at(schema: dict[str, Any], step: str | int) -> list[dict[str, Any]]:
+    if isinstance(step, str):
+        held = schema.get("properties", {}).get(step, schema.get("additionalProperties"))
+    else:
+        held = None if "prefixItems" in schema else schema.get("items")
+    return [held] if isinstance(held, dict) else []
 
 
 def _in_place(

@@ -1,6 +1,6 @@
 """Where one schema holds others."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 _HOLD_SCHEMAS = {
@@ -35,3 +35,16 @@ def subschemas(schema: dict[str, Any]) -> list[dict[str, Any]]:
     found: list[dict[str, Any]] = []
     map_subschemas(schema, found.append)
     return found
+
+
+def placed_subschemas(schema: dict[str, Any]) -> Iterator[tuple[tuple[str | int, ...], dict[str, Any]]]:
+    """Each directly held schema, after the keys that lead to it."""
+    for keyword, held in schema.items():
+        entries: Iterable[tuple[str | int, Any]] = ()
+        if keyword in _HOLD_SCHEMAS and isinstance(held, dict):
+            yield (keyword,), held
+        elif keyword in _HOLD_SCHEMAS and isinstance(held, list):
+            entries = enumerate(held)
+        elif keyword in _HOLD_NAMED_SCHEMAS and isinstance(held, dict):
+            entries = held.items()
+        yield from (((keyword, step), inner) for step, inner in entries if isinstance(inner, dict))

@@ -1,0 +1,1 @@
+"""Reading a shell line without running it: its commands, what they open, and which only read."""
