@@ -1,0 +1,1 @@
+"""What `apply` asks of a configuration, beyond its form."""

@@ -1,0 +1,1 @@
+"""Reading a configuration, and the files that it names."""
