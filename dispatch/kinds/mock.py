@@ -1,17 +1,17 @@
-"""Tools with canned or recorded results and injected faults, for rehearsing an agent with no real effect."""
+"""Tools with canned, recorded or emulated results and injected faults, for rehearsing with no real effect."""
 
 import random
 import threading
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
-from dispatch.config.document import Bundle
-from dispatch.config.expression_checks import CALL_VARIABLES, RESOURCE_VARIABLES, Slot, is_closed
-from dispatch.config.mock import MockCase, MockFault
-from dispatch.config.problems import Place, Problem, suggestion
-from dispatch.kinds.base import Conflict, Failure, Inspection, Invocation, Kind, Outcome, Session, Success
+from dispatch.catalog.expression_checks import CALL_VARIABLES, RESOURCE_VARIABLES, Slot, is_closed
+from dispatch.catalog.kind import Conflict, Failure, Inspection, Invocation, Kind, Outcome, Session, Success
+from dispatch.catalog.problems import Place, Problem, suggestion
+from dispatch.catalog.schema.document import Bundle
+from dispatch.catalog.schema.mock import MockCase, MockFault
+from dispatch.kinds.emulation.emulator import Emulator
 from dispatch.kinds.http import answers
 from dispatch.kinds.previews import (
     Declined,
@@ -22,8 +22,10 @@ from dispatch.kinds.previews import (
     undescribed,
     with_inspection,
 )
+from dispatch.policy.judge import Start
 from dispatch.values.strict import canonical, check, parse_output
-from sandbox.egress import Response, TimedOut, Unreachable
+from sandbox.egress import Door, Response, TimedOut, Unreachable
+from secondkey_common.caching import cached_property
 
 UNMATCHED = Failure(
     "tool", "no_mock_result", "This mock tool has no result for these arguments.", no_effect=True
@@ -32,17 +34,27 @@ UNMATCHED = Failure(
 
 class MockKind(Kind):
     remote = True
-    needs_preparing = False
+    takes_sandbox = False
+    source_key = ("mock", "recording")
 
     def __init__(self, name: str, bundle: Bundle) -> None:
         super().__init__(name, bundle)
         assert self.tool.mock
         self.mock = self.tool.mock
         self.inspects = self.mock.inspect is not None
+        self.emulator = self.mock.emulate and Emulator(name, bundle, self.mock.emulate)
+
+    @cached_property
+    def emulates(self) -> bool:
+        """Whether any result of it may be a model's invention."""
+        return bool(self.emulator) or any(line.get("emulated") for line in self.recorded.values())
+
+    def is_prepared(self, tenant: str) -> bool:
+        return True
 
     @cached_property
     def recorded(self) -> dict[str, Any]:
-        """Results by their canonical arguments. The last one for the same arguments stands."""
+        """Its lines by their canonical arguments. The last one for the same arguments stands."""
         results: dict[str, Any] = {}
         text = self.bundle.sources.get(self.name, {}).get(self.mock.recording or "", "")
         for number, line in enumerate(text.split("\n"), 1):
@@ -62,7 +74,7 @@ class MockKind(Kind):
             return {}
         if not isinstance(entry.get("arguments"), dict) or "result" not in entry:
             raise ValueError("it needs `arguments`, as an object, and `result`")
-        return {canonical(entry["arguments"]): entry["result"]}
+        return {canonical(entry["arguments"]): entry}
 
     def problems(self) -> list[str]:
         return as_messages(self._problems())
@@ -84,6 +96,10 @@ class MockKind(Kind):
                 yield Problem(
                     ("mock", "faults", index), "only a write with an inspection can meet a conflict"
                 )
+        if self.emulator:
+            yield from self.emulator.problems()
+            if "result" in mock.model_fields_set:
+                yield Problem(("mock", "result"), "it would never be given, because emulate answers instead")
         if mock.inspect:
             slot = Slot(("mock", "inspect", "resource"), mock.inspect.resource)
             yield from (*slot.own_problems(), *slot.problems_with(schema, CALL_VARIABLES))
@@ -93,6 +109,9 @@ class MockKind(Kind):
                 yield Problem(("mock", "recording"), f"it holds no successful call of {self.name}")
         except ValueError as error:
             yield Problem(("mock", "recording"), str(error))
+
+    def way_of_inspecting(self) -> object:
+        return self.mock.inspect and (self.mock.inspect.resource, self.mock.inspect.version)
 
     def bound(self) -> Any:
         return self.bundle.sources.get(self.name)
@@ -105,6 +124,7 @@ class MockKind(Kind):
 class MockSession(Session):
     kind: MockKind
     invocation: Invocation
+    _door: Door | None = field(default=None, init=False)
     _attempts: int = field(default=0, init=False)
     _stopped: threading.Event = field(default_factory=threading.Event, init=False)
 
@@ -118,13 +138,15 @@ class MockSession(Session):
         except Declined as declined:
             return declined.failure if resource is None else undescribed(declined, resource, id=id)
 
-    def run(self, inspection: Inspection | None, idempotency_key: str) -> Outcome:
+    def run(self, start: Start, idempotency_key: str) -> Outcome:
         mock, timeout = self.kind.mock, self.kind.tool.timeout
         self._attempts += 1
         self.trace["mock"] = True
         if mock.delay and (self._stopped.wait(min(mock.delay, timeout)) or mock.delay > timeout):
             return self._fault("timeout")
-        variables = with_inspection(self.invocation.variables, inspection)
+        variables = with_inspection(self.invocation.variables, start.effect) | {
+            "args": start.effect.arguments
+        }
         try:
             for index, fault in enumerate(mock.faults):
                 if self._strikes(index, fault, variables):
@@ -132,21 +154,39 @@ class MockSession(Session):
             case = next((case for case in mock.cases if _fits(case, variables)), None)
         except Declined as declined:
             return declined.failure
-        return self._answer(case)
+        return self._answer(case, start.effect.arguments)
 
     def stop(self) -> None:
         self._stopped.set()
+        if door := self._door:
+            door.abort()
 
-    def _answer(self, case: MockCase | None) -> Outcome:
+    def _answer(self, case: MockCase | None, arguments: dict[str, Any]) -> Outcome:
         mock = self.kind.mock
         if case and case.error:
             return Failure("tool", case.error.code, case.error.message, no_effect=True)
         if case:
             return Success(case.result)
-        if (key := canonical(self.invocation.args)) in self.kind.recorded:
-            return Success(self.kind.recorded[key])
+        if line := self.kind.recorded.get(canonical(arguments)):
+            if line.get("emulated"):
+                self.trace["emulated"] = True
+            return Success(line["result"])
+        if self.kind.emulator:
+            return self._invented(self.kind.emulator)
         has_fallback = "result" in mock.model_fields_set or not (mock.cases or mock.recording)
         return Success(mock.result) if has_fallback else UNMATCHED
+
+    def _invented(self, emulator: Emulator) -> Outcome:
+        self.trace |= {"emulated": True, "emulated_by": emulator.config.model}
+        if isinstance(door := emulator.door(self.invocation), Failure):
+            return door
+        self._door = door
+        if self._stopped.is_set():
+            door.abort()
+        try:
+            return emulator.invent(self.invocation, door, self)
+        finally:
+            self.trace.setdefault("requests", []).extend(door.log)
 
     def _strikes(self, index: int, fault: MockFault, variables: dict[str, Any]) -> bool:
         if (fault.attempts and self._attempts > fault.attempts) or not _holds(fault.when, variables):

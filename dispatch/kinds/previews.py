@@ -2,17 +2,27 @@
 
 import hashlib
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
-from dispatch.config.expression_checks import CALL_VARIABLES, RESOURCE_VARIABLES, Slot
-from dispatch.config.preview import PreviewConfig
-from dispatch.config.problems import Place, Problem, spelled
-from dispatch.expressions import ExpressionError, expression
-from dispatch.kinds.base import Failure, Inspection
+from dispatch.catalog.expression_checks import CALL_VARIABLES, RESOURCE_VARIABLES, Slot
+from dispatch.catalog.kind import Failure, Inspection
+from dispatch.catalog.problems import Place, Problem, spelled
+from dispatch.catalog.schema.preview import PreviewConfig
+from dispatch.policy.cel.expressions import ExpressionError, expression
+from dispatch.policy.effect import Effect
+from dispatch.values.patches import differing, json_patch, merge_patch, touched
 
 NO_VERSION = "missing"  # of a resource that does not exist yet
-GIVES = {"id": None, "version": None, "summary": str, "before": None, "after": None, "link": str}
+GIVES = {
+    "id": None,
+    "version": None,
+    "summary": str,
+    "before": None,
+    "after": None,
+    "patch": list,
+    "link": str,
+}
 # These move while a call waits, so what was shown would not be what runs.
 UNSTEADY = (("now",), ("run",), ("run", "calls"), ("run", "labels"))
 
@@ -53,14 +63,20 @@ def identifier(key: str, source: str, variables: dict[str, Any]) -> str:
     return str(value)
 
 
-def with_inspection(variables: dict[str, Any], inspection: Inspection | None) -> dict[str, Any]:
+def with_inspection(variables: dict[str, Any], found: Inspection | Effect) -> dict[str, Any]:
     return variables | (
-        {"resource": inspection.resource, "version": inspection.version} if inspection else {}
+        {} if found.version is None else {"resource": found.resource, "version": found.version}
     )
 
 
 def inspect_resource(
-    config: PreviewConfig, variables: dict[str, Any], resource: Any, *, id: str, etag: str = ""
+    config: PreviewConfig,
+    variables: dict[str, Any],
+    resource: Any,
+    *,
+    id: str,
+    etag: str = "",
+    as_sent: Callable[[Any], Any] | None = None,
 ) -> Inspection:
     """`resource` is None when the call would create it. `id` and `etag` stand in for absent expressions."""
     variables = {**variables, "resource": resource}
@@ -79,9 +95,19 @@ def inspect_resource(
             )
     summary = evaluate("summary", config.summary, variables, str) if config.summary else ""
     link = evaluate("link", config.link, variables, str) if config.link else ""
-    before, after = _effect(config, variables)
+    before, after = _effect(config, variables, as_sent)
     is_web = link.lower().startswith(("https://", "http://"))
-    return Inspection(id, version, resource, summary, before, after, link if is_web else "")
+    return Inspection(
+        id,
+        version,
+        resource,
+        summary,
+        before,
+        after,
+        link if is_web else "",
+        volatile=config.volatile,
+        inferred=config.inferred,
+    )
 
 
 def undescribed(declined: Declined, resource: Any, *, id: str) -> Inspection | Failure:
@@ -90,7 +116,7 @@ def undescribed(declined: Declined, resource: Any, *, id: str) -> Inspection | F
     Otherwise arguments chosen to make an expression fail would probe other people's objects.
     """
     failure = declined.failure
-    if failure.transient:
+    if failure.may_pass:
         return failure
     return Inspection(id, "unknown", resource, refusal={"code": failure.code, "message": failure.message})
 
@@ -100,34 +126,25 @@ def reads_principal(config: PreviewConfig, *more: str | None) -> bool:
     return any("principal" in expression(source).names for source in (*sources, *more) if source)
 
 
-def _effect(config: PreviewConfig, variables: dict[str, Any]) -> tuple[Any, Any]:
-    before = evaluate("before", config.before, variables) if config.before else None
+def _effect(
+    config: PreviewConfig, variables: dict[str, Any], as_sent: Callable[[Any], Any] | None
+) -> tuple[Any, Any]:
+    before = evaluate("before", config.before, variables) if config.before else variables["resource"]
+    if config.patch:
+        try:
+            return differing(before, json_patch(before, evaluate("patch", config.patch, variables)))
+        except ValueError:
+            return None, None  # the service may read it otherwise, and a guess would mislead
     if not config.after:
-        return before, None
-    patch = evaluate("after", config.after, variables)
-    if not config.before:
+        return before if config.before else None, None
+    after = evaluate("after", config.after, variables)
+    after = as_sent(after) if as_sent else after
+    if config.replaces:
+        return before, after
+    if not config.before or config.inferred:
         # The digest binds the preview, so showing more would void approvals that `version` lets stand.
-        before = _touched(variables["resource"], patch)
-    return before, merge_patch(before, patch)
-
-
-def merge_patch(target: Any, patch: Any) -> Any:
-    """RFC 7396."""
-    if not isinstance(patch, dict):
-        return patch
-    merged = dict(target) if isinstance(target, dict) else {}
-    for key, value in patch.items():
-        if value is None:
-            merged.pop(key, None)
-        else:
-            merged[key] = merge_patch(merged.get(key), value)
-    return merged
-
-
-def _touched(resource: Any, patch: Any) -> Any:
-    if isinstance(resource, dict) and isinstance(patch, dict):
-        return {key: _touched(resource[key], value) for key, value in patch.items() if key in resource}
-    return resource
+        before = touched(before, after)
+    return before, merge_patch(before, after)
 
 
 def preview_problems(config: PreviewConfig, place: Place, schema: dict[str, Any]) -> Iterator[Problem]:
@@ -136,6 +153,8 @@ def preview_problems(config: PreviewConfig, place: Place, schema: dict[str, Any]
         if (source := getattr(config, key)) is not None:
             variables = everything - {"version"} if key == "version" else everything
             yield from shown_problems(Slot((*place, key), source, gives), schema, variables)
+    if config.patch and config.after:
+        yield Problem((*place, "patch"), "give either `after` or `patch`")
     for index, refusal in enumerate(config.refuse):
         slot = Slot((*place, "refuse", index, "when"), refusal.when, bool)
         yield from (*slot.own_problems(), *slot.problems_with(schema, everything))

@@ -3,9 +3,11 @@
 from dataclasses import dataclass
 from typing import Any
 
-from dispatch.kinds.base import Failure, Inspection, Invocation, Kind, Outcome, Session
-from dispatch.models import Call, Status
-from dispatch.results import Page, Result, cut, cut_marker
+from dispatch.catalog.kind import Failure, Invocation, Kind, Outcome, Session
+from dispatch.kinds.results import Page, Result, cut, cut_marker
+from dispatch.models import Call
+from dispatch.policy.endings import Status
+from dispatch.policy.judge import Start
 from dispatch.values.names import portable_name
 
 _INPUT = {
@@ -20,6 +22,7 @@ _INPUT = {
 
 class ReadResultKind(Kind):
     remote = True
+    runs_code = True  # it chooses where a page begins, and whose text it is
 
     def problems(self) -> list[str]:
         return (
@@ -41,8 +44,8 @@ class _Reading(Session):
     kind: ReadResultKind
     invocation: Invocation
 
-    def run(self, inspection: Inspection | None, idempotency_key: str) -> Outcome:
-        call_id, offset = self.invocation.args["call"], int(self.invocation.args["offset"])
+    def run(self, start: Start, idempotency_key: str) -> Outcome:
+        call_id, offset = start.effect.arguments["call"], int(start.effect.arguments["offset"])
         calls = Call.objects.filter(id=call_id, run_id=self.invocation.run_id, status=Status.SUCCEEDED)
         stored = calls.values_list("result", flat=True).first()
         result = Result.from_json(stored) if stored else None
@@ -53,6 +56,8 @@ class _Reading(Session):
         if offset >= len(result.kept):
             message = f"The offset must be less than {len(result.kept)}, where the stored result ends."
             return Failure("tool", "past_the_end", message, no_effect=True)
+        if result.emulated:
+            self.trace["emulated"] = True
         page = cut(result.kept[offset:], max(self.kind.tool.max_result, 4))
         offset += len(page)
         marker = ""

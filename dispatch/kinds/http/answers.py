@@ -3,21 +3,28 @@
 import codecs
 import json
 import re
-from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, datetime
 from email.message import Message
 from email.utils import parsedate_to_datetime
 from http.client import responses
 
-from dispatch.kinds.base import Attachment, Failure, Success
+from dispatch.catalog.kind import Attachment, Failure, Kind, Success
 from dispatch.values.redaction import Redactor
-from dispatch.values.strict import parse_output
-from sandbox.egress import Denied, EgressError, Response, TimedOut, Unreachable
+from dispatch.values.strict import parse_output, sanitize
+from sandbox.egress import Denied, EgressError, Response, TimedOut, Unreachable, Unreadable, is_refusal
 
-TRY_AGAIN = (408, 425, 429, 500, 502, 503, 504, 529)
+TRY_AGAIN = (408, 425, 429, 500, 502, 503, 504, 520, 521, 522, 523, 524, 529)  # 52x are Cloudflare's
 MAX_REASON_CHARACTERS = 1000
 MAX_RETRY_AFTER = 86400
+UNTOLD_WAIT = 60  # what GitHub asks for when a rate limit names no time
+_SECONDS = re.compile(r"[0-9]+(\.[0-9]+)?")
+# How GitHub and Google tell a rate limit from any other 403, when no header does.
+_SAYS_RATE_LIMIT = re.compile(rb'exceeded a secondary rate limit|"(userR|r)ateLimitExceeded"')
+_NOTES = {
+    202: ("The service accepted the request, and may not have finished it.",),
+    206: ("The service sent only a part of it.",),
+}
 _TEXT_TYPES = re.compile(r"text/.*|.*[/+-](json|jsonl|xml|yaml|javascript|x-www-form-urlencoded|graphql|sql)")
 _XML_ERRORS = ("xml", "problem+xml", "soap+xml")
 _NOT_TEXT = re.compile("^%PDF-|[\0-\x08\x0e-\x1a\ufffd]")
@@ -42,19 +49,20 @@ def unanswered(error: EgressError, *, is_write: bool, sent: bool) -> Failure:
     if isinstance(error, TimedOut):
         message = "The tool's service did not answer in time."
         return Failure("tool", "timeout", message, no_effect=not is_write, transient=True)
+    if isinstance(error, Unreadable):
+        return Failure("tool", "invalid_result", error.message, no_effect=not is_write, transient=True)
     message = "The connection to the tool's service broke before its answer was complete."
     return Failure("tool", "tool_error", message, no_effect=not is_write, transient=True)
 
 
 def failure(response: Response, *, is_write: bool, reason: str = "") -> Failure:
     status = response.status
-    is_refusal = 400 <= status < 500
     shown = f"HTTP {status} {responses.get(status, '')}".strip()
     if status in (401, 407):
         message = (
             f"The tool's service did not accept the gateway's credential ({shown}). An operator must mend it."
         )
-    elif is_refusal:
+    elif is_refusal(status):
         message = f"The tool's service refused the request ({shown})" + (f": {reason}" if reason else ".")
     elif status < 400:
         message = f"The tool's service answered with a redirect that was not followed ({shown})."
@@ -63,39 +71,64 @@ def failure(response: Response, *, is_write: bool, reason: str = "") -> Failure:
     wait = retry_after(response)
     transient = status in TRY_AGAIN or (status == 403 and wait is not None)
     return Failure(
-        "tool", "tool_error", message, is_refusal or not is_write, transient, wait if transient else None
+        "tool",
+        "tool_error",
+        message,
+        is_refusal(status) or not is_write,
+        transient,
+        wait if transient else None,
     )
 
 
 def retry_after(response: Response) -> float | None:
+    """None unless the answer asks for a wait, or says that a rate limit is used up."""
     text = response.headers.get("retry-after", "").strip()
-    if re.fullmatch(r"[0-9]+(\.[0-9]+)?", text):
+    if _SECONDS.fullmatch(text):
         return min(float(text), MAX_RETRY_AFTER)
     with suppress(ValueError, OverflowError):
         moment = parsedate_to_datetime(text)
         seconds = (moment.replace(tzinfo=moment.tzinfo or UTC) - datetime.now(UTC)).total_seconds()
         return min(max(seconds, 0), MAX_RETRY_AFTER)
-    return None
+    for name in ("x-ratelimit", "x-rate-limit", "ratelimit"):
+        if response.headers.get(f"{name}-remaining", "").strip() == "0":
+            return _until_reset(response.headers.get(f"{name}-reset", "").strip())
+    return UNTOLD_WAIT if response.status == 403 and _SAYS_RATE_LIMIT.search(response.body[:4000]) else None
 
 
-def reason_given(response: Response, redactor: Redactor, hostnames: Iterable[str]) -> str:
-    """A refusal's own words, which help a model to mend its call. Error pages and traces stay behind."""
+def _until_reset(text: str) -> float:
+    """Services give a number of seconds, or a Unix time in seconds or milliseconds."""
+    if not _SECONDS.fullmatch(text):
+        return UNTOLD_WAIT
+    seconds = float(text) / (1000 if float(text) > 1e12 else 1)
+    if seconds > 1e9:
+        seconds -= datetime.now(UTC).timestamp()
+    return min(max(seconds, 1), MAX_RETRY_AFTER)
+
+
+def reason_given(response: Response, kind: Kind) -> str:
+    """A refusal's own words, which help a model to mend its call. Error pages stay behind."""
     text = (text_of(response) or "").strip()
     is_page = text.startswith("<") and _content_type(response).get_content_subtype() not in _XML_ERRORS
-    if response.unread_bytes or is_page or _STACK_TRACE.search(text[:20_000]):
+    return "" if response.unread_bytes or is_page else without_internals(text, kind)
+
+
+def without_internals(text: str, kind: Kind) -> str:
+    """An upstream's words, redacted and cut, with no addresses. A stack trace is dropped whole."""
+    text, redactor = sanitize(text).strip(), Redactor(kind.tool.redact, detect=kind.tool.detect_secrets)
+    if _STACK_TRACE.search(text[:20_000]):
         return ""
     try:
         text = json.dumps(redactor.value(parse_output(text)), ensure_ascii=False)
     except ValueError:
-        text = redactor.text(text)
+        text = redactor.value(text)
     text = _ADDRESS.sub("[address]", text[: MAX_REASON_CHARACTERS * 2])
-    for hostname in hostnames:
+    for hostname in kind.hostnames:
         text = re.sub(rf"(?i)\b{re.escape(hostname)}\b(:\d+)?", "[address]", text)
     return text if len(text) <= MAX_REASON_CHARACTERS else f"{text[:MAX_REASON_CHARACTERS]} [cut]"
 
 
 def success(response: Response) -> Success:
-    notes = ("The service accepted the request, and may not have finished it.",) * (response.status == 202)
+    notes = _NOTES.get(response.status, ())
     if not response.body and not response.unread_bytes:
         return Success(notes=notes)
     media_type, text = _content_type(response).get_content_type(), text_of(response)

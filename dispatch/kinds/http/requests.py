@@ -1,47 +1,39 @@
 """From a call to the request that it stands for. The same call and inspection always give the same bytes."""
 
-import json
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
 from operator import eq
 from typing import Any
 from urllib.parse import quote, unquote, urlencode
 
-from dispatch.config.http import HttpConfig
-from dispatch.expressions import expression
-from dispatch.kinds.http.templates import Template, Url, as_text
+from dispatch.catalog.schema.http import HttpConfig
+from dispatch.kinds.http.bodies import CONTENT_TYPES, encode
+from dispatch.kinds.http.styles import Pair, pairs_of
+from dispatch.kinds.http.templates import PLACEHOLDER, Template, Url
 from dispatch.kinds.previews import Declined, evaluate
+from dispatch.policy.cel.expressions import expression
+from dispatch.policy.effect import Request
 from dispatch.values.paths import shorten
 
-CONTENT_TYPES = {"json": "application/json", "form": "application/x-www-form-urlencoded"}
 ACCEPT = "application/json, */*;q=0.5"
 TAKES_BODY = ("POST", "PUT", "PATCH")
 AFTER_INSPECTION = ("resource", "version")
-
-
-@dataclass(frozen=True)
-class Rendered:
-    """A request as the reviewer sees it: no credentials, and the body before it is encoded."""
-
-    method: str
-    url: str
-    headers: dict[str, str]
-    body: Any
 
 
 class Renderer:
     def __init__(self, config: HttpConfig) -> None:
         self.config = config
         inspected = config.inspect is not None
-        self.url = Url(config.url, inspected=inspected)
-        self.headers = {name: Template(text, inspected) for name, text in config.headers.items()}
-        query_reads = expression(config.query).syntax.reads if config.query else ()
-        self._used_by_url = {
-            path[1] for path in (*self.url.paths, *query_reads) if path[0] == "args" and path[1:]
-        }
+        self.url = Url(config.url, inspected=inspected, styles=config.styles_in("path"))
+        self.headers = {name: header_template(config, name) for name in config.headers}
+        reads = [
+            path
+            for source in (config.query, config.cookies)
+            if source
+            for path in expression(source).syntax.reads
+        ]
+        self._used_by_url = {path[1] for path in (*self.url.paths, *reads) if path[0] == "args" and path[1:]}
 
-    def render(self, variables: dict[str, Any]) -> Rendered:
+    def render(self, variables: dict[str, Any]) -> Request:
         config = self.config
         rest = {name: value for name, value in variables["args"].items() if name not in self._used_by_url}
         body = evaluate("body", config.body, variables) if config.body else None
@@ -53,16 +45,19 @@ class Renderer:
         headers = {"Accept": ACCEPT}
         if body is not None:
             headers["Content-Type"] = CONTENT_TYPES[config.encoding]
-            self.encode(body)  # so that a body that cannot be sent is refused before anyone reviews it
-        self._refuse_overrides(query)
-        url = self.url.fill(variables, _encoded(query, repeat_lists=True))
-        return Rendered(config.method, url, overlaid(headers, self._own_headers(variables)), body)
+            encode(body, config)  # so that a body that cannot be sent is refused before anyone reviews it
+        parameters = pairs_of(query, config.styles_in("query"), repeat_lists=True)
+        self._refuse_overrides(parameters)
+        url = self.url.fill(variables, urlencode(parameters, quote_via=quote))
+        return Request(
+            method=config.method, url=url, headers=overlaid(headers, self._own_headers(variables)), body=body
+        )
 
-    def check(self, variables: dict[str, Any]) -> None:
-        """Try each placeholder that does not wait for the inspection."""
-        self.url.fill(_with_stand_ins(variables, self.url.paths))
+    def check(self, variables: dict[str, Any]) -> str:
+        """Try each placeholder that does not wait for the inspection. Gives the URL as far as it is known."""
         for template in self.headers.values():
             template.header(_with_stand_ins(variables, template.paths))
+        return self.url.fill(_with_stand_ins(variables, self.url.paths))
 
     def inspection_headers(self, variables: dict[str, Any]) -> dict[str, str]:
         """The tool's headers, such as an API's version, but for those that are about the write."""
@@ -74,32 +69,51 @@ class Renderer:
         }
         return overlaid({"Accept": ACCEPT}, filled)
 
-    def encode(self, body: Any) -> bytes:
-        if body is None:
-            return b""
-        if self.config.encoding == "json":
-            return json.dumps(body, ensure_ascii=False, separators=(",", ":"), sort_keys=True).encode()
-        if not isinstance(body, dict):
-            raise Declined("tool", "tool_error", "The tool's `body` must give a map, to be sent as a form.")
-        return _encoded(body, repeat_lists=False).encode()
-
-    def _refuse_overrides(self, query: dict[str, Any]) -> None:
+    def _refuse_overrides(self, parameters: list[Pair]) -> None:
         """Many servers take the last of a repeated parameter, which would undo ?owner={principal.id}."""
-        fixed = [_steps(unquote(pair.text.partition("=")[0])) for pair in self.url.query]
-        for name in sorted(query) if fixed else ():
-            for key, _ in _pairs(name, query[name], repeat_lists=True):
-                if any(all(map(eq, _steps(key), steps)) for steps in fixed):
-                    message = f"The parameter {shorten(key)} is set by the tool itself; leave it out."
-                    raise Declined("model", "invalid_arguments", message)
+        dry_run = self.config.inspect and self.config.inspect.dry_run
+        names = [unquote(pair.text.partition("=")[0]) for pair in self.url.query]
+        fixed = [_steps(name) for name in (*names, *(dry_run.query if dry_run else ()))]
+        for key, _ in parameters if fixed else ():
+            if any(all(map(eq, _steps(key), steps)) for steps in fixed):
+                message = f"The parameter {shorten(key)} is set by the tool itself; leave it out."
+                raise Declined("model", "invalid_arguments", message)
 
     def _own_headers(self, variables: dict[str, Any]) -> dict[str, str | None]:
         filled: dict[str, str | None] = {}
         for name, template in self.headers.items():
-            if name.lower() == "if-match" and self.config.inspect and variables["resource"] is None:
-                filled["If-None-Match"] = "*"  # what was checked is that it does not exist
-            else:
+            if name.lower() != "if-match":
                 filled[name] = template.header(variables)
+            elif self.config.inspect and variables["resource"] is None:
+                filled["If-None-Match"] = "*"  # what was checked is that it does not exist
+            elif not is_weak(value := template.header(variables)):
+                filled[name] = value
+            elif not any(path[0] in AFTER_INSPECTION for path in template.paths):
+                message = "If-Match can never match a weak ETag, which begins with W/."
+                raise Declined("model", "invalid_arguments", message)
+        if self.config.cookies:
+            cookies = evaluate("cookies", self.config.cookies, variables, dict)
+            pairs = pairs_of(cookies, self.config.styles_in("cookie"), repeat_lists=True)
+            filled["Cookie"] = (
+                "; ".join(f"{quote(key)}={quote(text, safe=',')}" for key, text in pairs) or None
+            )
         return filled
+
+    def is_condition_lost(self, request: Request) -> bool:
+        """Whether the tool has an If-Match that this request had to go without."""
+        sent = {name.lower() for name in request["headers"]}
+        return "if-match" in map(str.lower, self.headers) and sent.isdisjoint(("if-match", "if-none-match"))
+
+
+def header_template(config: HttpConfig, name: str) -> Template:
+    text, style = config.headers[name], config.styles.get(f"header.{name}")
+    styles = {each.strip(): style for each in PLACEHOLDER.findall(text)} if style else {}
+    return Template(text, config.inspect is not None, styles)
+
+
+def is_weak(etag: str | None) -> bool:
+    """If-Match compares strongly (RFC 9110, 13.1.1)."""
+    return bool(etag and etag.lstrip('"').startswith("W/"))
 
 
 def overlaid(defaults: dict[str, str], given: dict[str, Any]) -> dict[str, str]:
@@ -118,33 +132,6 @@ def _with_stand_ins(variables: dict[str, Any], paths: list[tuple[str, ...]]) -> 
     return variables | stand_ins
 
 
-def _encoded(fields: dict[str, Any], *, repeat_lists: bool) -> str:
-    pairs = [pair for name in sorted(fields) for pair in _pairs(name, fields[name], repeat_lists)]
-    return urlencode(pairs, quote_via=quote)
-
-
-def _pairs(name: str, value: Any, repeat_lists: bool) -> Iterator[tuple[str, str]]:
-    """Nesting in brackets, as in metadata[order]=7 and items[0][price]=5."""
-    if isinstance(value, dict):
-        for key in sorted(value):
-            yield from _pairs(f"{name}[{_nested_key(key)}]", value[key], repeat_lists)
-    elif isinstance(value, list):
-        repeated = repeat_lists and not any(isinstance(item, dict | list) for item in value)
-        for index, item in enumerate(value):
-            yield from _pairs(name if repeated else f"{name}[{index}]", item, repeat_lists)
-    elif value is not None:
-        yield name, as_text(value)
-
-
 def _steps(key: str) -> list[str]:
     """As loosely as any server reads it: filter[Owner][] is filter, owner."""
     return re.findall(r"[^][\s]+", key.lower()) or [""]
-
-
-def _nested_key(key: str) -> str:
-    # Escaping cannot help: servers decode brackets before they read the nesting.
-    if not key or "[" in key or "]" in key:
-        raise Declined(
-            "model", "invalid_arguments", "A key inside an object may not be empty or hold [ or ]."
-        )
-    return key

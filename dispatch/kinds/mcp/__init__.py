@@ -1,1 +1,1 @@
-"""The gateway as an MCP client. `dispatch.mcp` is its other side, the server."""
+"""The gateway as an MCP client. `dispatch.api.mcp` is its other side, the server."""

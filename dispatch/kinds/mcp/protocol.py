@@ -14,7 +14,7 @@ from typing import Any
 
 from django.conf import settings
 
-from dispatch.kinds.base import Confinement, Failure
+from dispatch.catalog.kind import Confinement, Failure, Success
 from dispatch.kinds.previews import Declined
 
 Json = dict[str, Any]
@@ -22,13 +22,17 @@ Json = dict[str, Any]
 MODERN = "2026-07-28"
 WITH_HANDSHAKE = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")
 CLIENT = {"name": "secondkey", "version": version("secondkey")}
+CAPABILITIES = "io.modelcontextprotocol/clientCapabilities"
+TASKS = "io.modelcontextprotocol/tasks"
 MODERN_META = {
     "io.modelcontextprotocol/protocolVersion": MODERN,
     "io.modelcontextprotocol/clientInfo": CLIENT,
-    "io.modelcontextprotocol/clientCapabilities": {},
+    CAPABILITIES: {},
 }
-# JSON-RPC's and MCP's ways to refuse a request unread: the counterpart of a 4xx.
-REFUSALS = (-32700, -32600, -32601, -32602, -32020, -32021, -32022)
+# Only a transport raises these: unreadable JSON, mismatched headers, an unknown revision.
+UNREAD = (-32700, -32020, -32022)
+# "Invalid request" and "invalid params" are the counterparts of HTTP's 400, if a server means them.
+INVALID = (-32600, -32602)
 MOST_PAGES = 1000
 
 _ids = itertools.count(1)
@@ -39,12 +43,15 @@ class Forgotten(Exception):
 
 
 class RpcError(Declined):
-    def __init__(self, error: Any) -> None:
+    def __init__(self, error: Any, *, may_be_accidental: bool = False) -> None:
         error = error if isinstance(error, dict) else {}
         self.said = str(error.get("message", ""))
-        refused = error.get("code") in REFUSALS
+        # The Python SDK sends any ValidationError that escapes a handler as -32602, with empty data.
+        may_be_accidental |= error.get("data") == ""
+        refused = error.get("code") in (UNREAD if may_be_accidental else UNREAD + INVALID)
+        answer = Success({"code": error.get("code"), "message": self.said})
         message = "The tool's server refused the request." if refused else "The tool's server failed."
-        self.failure = Failure("tool", "tool_error", message, no_effect=refused)
+        self.failure = Failure("tool", "tool_error", message, no_effect=refused, answer=answer)
 
 
 @dataclass
@@ -132,7 +139,7 @@ def request(
     headers: dict[str, str] | None = None,
 ) -> Json:
     if wire.link.revision == MODERN or method == "server/discover":
-        params = {**params, "_meta": {**params.get("_meta", {}), **MODERN_META}}
+        params = {**params, "_meta": {**MODERN_META, **params.get("_meta", {})}}
     if time.monotonic() >= deadline:
         raise Declined("tool", "timeout", "The tool's server did not answer in time.")
     message = {"jsonrpc": "2.0", "id": next(_ids), "method": method, "params": params}

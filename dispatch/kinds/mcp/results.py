@@ -4,40 +4,48 @@ import base64
 from contextlib import suppress
 from typing import Any
 
-from dispatch.config.tools import ToolConfig
-from dispatch.kinds.base import Attachment, Failure, Success
-from dispatch.kinds.http import answers
+from dispatch.catalog.kind import Attachment, Deferred, Failure, Kind, Success
+from dispatch.catalog.schema.tools import ToolConfig
+from dispatch.kinds.http.answers import without_internals
+from dispatch.kinds.mcp import gateways
 from dispatch.kinds.mcp.protocol import Json
-from dispatch.values.redaction import Redactor
 from dispatch.values.strict import compact, parse_output, sanitize
-from sandbox.egress import Response
 
 
-def outcome_of(result: Json, tool: ToolConfig, hostnames: list[str]) -> Success | Failure:
+def outcome_of(result: Json, kind: Kind, *, as_text: bool = False) -> Success | Failure | Deferred:
+    answer = _answer(result, kind.tool, as_text=as_text and not result.get("isError"))
+    if not result.get("isError"):
+        return answer
+    inner = gateways.call_in(result)
+    if deferred := inner and inner.deferred():
+        return deferred
+    # SDKs send `isError` for any exception, so alone it says nothing of the effect.
+    texts = (block.get("text") for block in _blocks(result) or ())
+    reason = without_internals("\n".join(text for text in texts if isinstance(text, str)), kind)
+    if inner:
+        return Failure("tool", "tool_error", reason or "The tool failed.", no_effect=inner.had_no_effect)
+    return Failure("tool", "tool_error", reason or "The tool failed.", answer=answer)
+
+
+def _blocks(result: Json) -> list[Json] | None:
     content = result.get("content") or []
-    if not isinstance(content, list) or not all(isinstance(block, dict) for block in content):
-        if result.get("isError"):
-            return Failure("tool", "tool_error", "The tool failed.", no_effect=True)
+    return content if isinstance(content, list) and all(isinstance(each, dict) for each in content) else None
+
+
+def _answer(result: Json, tool: ToolConfig, *, as_text: bool) -> Success:
+    if (blocks := _blocks(result)) is None:
         return Success(unusable="Its content is not a list of MCP's blocks.")
     texts, attachments, notes = [], [], []
-    for block in content:
+    for block in blocks:
         try:
             part = _part(block)
         except (KeyError, TypeError, ValueError, AttributeError):
             notes.append("A part of the result could not be read, and is left out.")
         else:
             attachments.append(part) if isinstance(part, Attachment) else texts.append(part)
-    if result.get("isError"):
-        reason = reason_given("\n".join(texts), tool, hostnames)
-        return Failure("tool", "tool_error", reason or "The tool failed.", no_effect=True)
-    value = _value(texts, sanitize(result.get("structuredContent")), tool)
+    structured = sanitize(result.get("structuredContent"))
+    value = sanitize("\n".join(texts)) if as_text and texts else _value(texts, structured, tool)
     return Success(value, tuple(attachments), notes=tuple(dict.fromkeys(notes)))
-
-
-def reason_given(text: str, tool: ToolConfig, hostnames: list[str]) -> str:
-    """The server's own words, without its stack traces, secrets and addresses."""
-    as_answer = Response(400, {}, sanitize(text).encode())
-    return answers.reason_given(as_answer, Redactor(tool.redact, detect=tool.detect_secrets), hostnames)
 
 
 def _part(block: Json) -> str | Attachment:

@@ -12,17 +12,19 @@ from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from dispatch.catalog import content_hash
-from dispatch.config.document import Bundle
-from dispatch.kinds.base import Confinement, Failure, Invocation, Outcome, Session
+from dispatch.catalog.in_force import content_hash
+from dispatch.catalog.kind import Confinement, Failure, Invocation, Outcome, Session
+from dispatch.catalog.schema.document import Bundle
 from dispatch.kinds.mcp.protocol import Forgotten, Json, Link, Wire, garbled
 from dispatch.kinds.previews import Declined
-from dispatch.kinds.sandbox_failures import size
-from dispatch.kinds.sandbox_session import SandboxSession
-from dispatch.kinds.sandboxed import SandboxedKind
+from dispatch.kinds.sandboxed.failures import size
+from dispatch.kinds.sandboxed.kind import SandboxedKind
+from dispatch.kinds.sandboxed.session import SandboxSession
 from sandbox.box import Box
 
-NOT_STARTED = Failure("tool", "unreachable", "The tool's server could not be started.", no_effect=True)
+NOT_STARTED = Failure(
+    "tool", "unreachable", "The tool's server could not be started.", no_effect=True, outage=True
+)
 ENDED = Failure("tool", "tool_error", "The tool's server ended before it answered.", transient=True)
 
 _links: WeakKeyDictionary[Box, Link] = WeakKeyDictionary()
@@ -42,9 +44,10 @@ class Program(SandboxedKind):
     def __init__(self, name: str, bundle: Bundle) -> None:
         super().__init__(name, bundle)
         assert self.tool.mcp
-        self.argv = bundle.config.mcp_servers[self.tool.mcp.server].command or []
+        self.server = bundle.config.mcp_servers[self.tool.mcp.server]
+        self.argv = self.server.command or []
         self.inspects = self.tool.mcp.inspect is not None
-        # A server takes seconds to start, so unless told otherwise a tenant keeps it.
+        # A server takes seconds to start, so unless told otherwise it is kept between runs.
         self.lifetime = self.sandbox.lifetime if "lifetime" in self.sandbox.model_fields_set else "tenant"
         same = [self.tool.mcp.server, self.argv, self.sandbox.model_dump(mode="json")]
         self.shared_state = "" if self.lifetime == "call" else content_hash(same)[:16]
@@ -77,7 +80,7 @@ class ProgramSession(SandboxSession):
     def box(self) -> Box | None:
         return self._loan.box if self._loan else None
 
-    def attempt(self, context: dict[str, Any]) -> Outcome:
+    def attempt(self, arguments: dict[str, Any], context: dict[str, Any]) -> Outcome:
         raise NotImplementedError("The MCP session drives it, a message at a time.")
 
 
@@ -162,7 +165,8 @@ class StdioWire(Wire):
         """Who shares the program, within the tenant. It is started again when one of its secrets changes."""
         program, invocation = self._program, self._invocation
         run = invocation.run_id if program.lifetime == "run" else ""
-        return content_hash([run, [invocation.secret(name) for name in program.secrets]])
+        principal = "" if program.server.stateless else invocation.principal_id
+        return content_hash([run, principal, [invocation.secret(name) for name in program.secrets]])
 
     def _take_diagnostics(self) -> None:
         assert self._sandbox

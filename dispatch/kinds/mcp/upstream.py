@@ -2,15 +2,17 @@
 
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, TypeVar
 
-from dispatch.kinds.base import Confinement, Failure, Invocation, Session
+from dispatch.catalog.kind import Confinement, Failure, Invocation, Session
 from dispatch.kinds.mcp import protocol, quarantine
+from dispatch.kinds.mcp.gateways import KEY_META
 from dispatch.kinds.mcp.protocol import MODERN, Forgotten, Json, Wire
 from dispatch.kinds.mcp.stdio import StdioWire
 from dispatch.kinds.previews import Declined
-from dispatch.threads import release_connection
+from secondkey_common.threads import release_connection
 
 if TYPE_CHECKING:
     from dispatch.kinds.mcp.kind import McpKind
@@ -24,7 +26,7 @@ LEAST_START_SECONDS = 60.0
 # After a server has stalled, its tools fail at once for this long, and leave the workers to other tools.
 REST_SECONDS = 10.0
 STALLED = Failure(
-    "tool", "unreachable", "The tool's server is not answering. Try again later.", no_effect=True
+    "tool", "unreachable", "The tool's server is not answering. Try again later.", no_effect=True, outage=True
 )
 REFUSED = Failure("tool", "tool_error", "The tool's server refused the request.", no_effect=True)
 
@@ -63,7 +65,7 @@ class Upstream:
             meta = {"traceparent": self.invocation.traceparent}
             headers = self._mirrored(name, arguments)
             if write_key:
-                meta["secondkey/idempotency-key"] = headers["Idempotency-Key"] = write_key
+                meta[KEY_META] = headers["Idempotency-Key"] = write_key
             params = {"name": name, "arguments": arguments, "_meta": meta}
             deadline = time.monotonic() + self.kind.tool.timeout
             return protocol.request(
@@ -71,6 +73,13 @@ class Upstream:
             )
 
         return self._once_more_if_forgotten(attempt)
+
+    def cancel(self, task_id: str) -> None:
+        """An upstream that cannot leaves the call to end by itself."""
+        self.make_ready()
+        params = {"taskId": task_id, "_meta": {protocol.CAPABILITIES: {"extensions": {protocol.TASKS: {}}}}}
+        with suppress(Declined, Forgotten):
+            protocol.request(self.wire, "tasks/cancel", params, time.monotonic() + self.kind.tool.timeout)
 
     def _once_more_if_forgotten(self, step: Callable[[], T]) -> T:
         for _ in range(2):
@@ -100,6 +109,7 @@ class Upstream:
             for name in needed:
                 if name in link.barred:
                     raise Declined.by(link.barred[name])
+            self.kind.fresh_until[self.invocation.tenant] = link.checked_at + CHECK_SECONDS
 
     def _list(self) -> list[Json]:
         link, timeout = self.wire.link, self.kind.tool.timeout
@@ -122,7 +132,7 @@ class Upstream:
 
     def _mirrored(self, name: str, arguments: Json) -> dict[str, str]:
         """The arguments that the server's schema asks to have repeated as headers."""
-        if not self.kind.remote or self.wire.link.revision != MODERN:
+        if not self.kind.remote or self.wire.link.revision != MODERN or name not in self.kind.pins:
             return {}
         from mcp.shared.inbound import mcp_param_headers, x_mcp_header_map
 

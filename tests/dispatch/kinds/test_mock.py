@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from dispatch.config.problems import BadFile
-from dispatch.kinds.base import Success
+from dispatch.catalog.kind import Success
+from dispatch.catalog.problems import BadFile
 from tests.support.catalogs import load_kind, open_session, taking
 
 ALLOW = [{"name": "all", "then": "allow"}]

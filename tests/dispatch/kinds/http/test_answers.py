@@ -5,8 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from dispatch.kinds.base import Success
-from dispatch.results import KEPT_BYTES
+from dispatch.catalog.kind import Success
+from dispatch.kinds.results import KEPT_BYTES
 from tests.support.catalogs import open_session
 from tests.support.ports import free_port
 
@@ -19,7 +19,7 @@ pytestmark = pytest.mark.no_database
         (400, True, False),
         (401, True, False),
         (412, True, False),
-        (408, True, True),
+        (408, False, True),
         (429, True, True),
         (303, False, False),
         (500, False, True),
@@ -27,7 +27,7 @@ pytestmark = pytest.mark.no_database
         (503, False, True),
     ],
 )
-def test_only_a_4xx_says_that_a_write_had_no_effect(tool, upstream, status, no_effect, transient):
+def test_only_a_refusal_says_that_a_write_had_no_effect(tool, upstream, status, no_effect, transient):
     upstream.routes["POST /t"] = status, {}
     write = open_session(tool({"method": "POST", "url": "@/t"}), {}).run(None, "k")
     read = open_session(tool({"method": "POST", "url": "@/t"}, effect="read"), {}).run(None, "k")

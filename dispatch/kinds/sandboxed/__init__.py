@@ -1,0 +1,1 @@
+"""The kinds of tool that run in a sandbox."""

@@ -1,5 +1,0 @@
-"""The gateway as an MCP server. Importing this imports the SDK, which takes a second."""
-
-from dispatch.mcp.endpoint import application
-
-__all__ = ["application"]
