@@ -4,9 +4,9 @@ from django.http import HttpRequest
 from ninja import Query
 from ninja.security import HttpBearer
 
-from dispatch.callers import identify
-from dispatch.envelope import Caller
-from dispatch.threads import in_pool
+from dispatch.api.callers import identify
+from dispatch.calls.envelope import Caller
+from secondkey_common.threads import in_pool
 
 DEFAULT_WAIT = 30
 LONGEST_WAIT = 300
@@ -25,5 +25,11 @@ def caller_of(request: HttpRequest) -> Caller:
 
 
 Wait = Annotated[
-    float, Query(DEFAULT_WAIT, ge=0, le=LONGEST_WAIT, description="Seconds to wait for the outcome.")
+    float,
+    Query(
+        DEFAULT_WAIT,
+        ge=0,
+        le=LONGEST_WAIT,
+        description=f"Seconds to wait: {DEFAULT_WAIT} by default, and {LONGEST_WAIT} at most.",
+    ),
 ]

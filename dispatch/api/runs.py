@@ -3,15 +3,21 @@ from typing import Annotated, Any
 from django.http import HttpRequest, HttpResponse
 from ninja import Path, Router
 
-from dispatch import budgets, cancelling, runs
+from dispatch import actions
 from dispatch.api.auth import caller_of
 from dispatch.api.requests import NAME, RunChanges
 from dispatch.api.responses import RunObject, respond
-from dispatch.envelope import Caller
-from dispatch.meters import Gauge, unscaled
+from dispatch.calls import runs
+from dispatch.calls.envelope import Caller
+from dispatch.calls.meters import Gauge, own_readings
 from dispatch.models import Run
-from dispatch.threads import in_pool
+from dispatch.policy import budgets
+from dispatch.policy.budgets import unscaled
+from secondkey_common.threads import in_pool
 
+DESCRIPTION = """
+A run is one task or conversation, under the name that your application gave it.
+"""
 router = Router(tags=["Runs"])
 
 RunName = Annotated[str, Path(max_length=200, pattern=NAME)]
@@ -19,29 +25,29 @@ RunName = Annotated[str, Path(max_length=200, pattern=NAME)]
 
 @router.post("/runs/{path:run}/cancel", response=RunObject)
 async def cancel_run(request: HttpRequest, run: RunName) -> HttpResponse:
-    """Withdraws its approvals, stops its reads and refuses further calls."""
+    """Cancels its open calls, and every later one."""
     caller = caller_of(request)
     found = await in_pool(runs.find_run, caller, run)
-    await in_pool(cancelling.cancel_run, found, actor=caller.actor)
+    await in_pool(actions.cancel_run, found, actor=caller.actor)
     return respond(await in_pool(_run_object, caller, found))
 
 
 @router.get("/runs/{path:run}", response=RunObject)
 async def get_run(request: HttpRequest, run: RunName) -> HttpResponse:
-    """Its usage, and what is left of each budget."""
+    """Gives its labels, its usage, and what is left of each budget."""
     caller = caller_of(request)
     return respond(await in_pool(lambda: _run_object(caller, runs.find_run(caller, run))))
 
 
 @router.put("/runs/{path:run}", response=RunObject)
 async def put_run(request: HttpRequest, run: RunName, body: RunChanges) -> HttpResponse:
-    """Makes the run if it is new. Fields that are left out stay as they are."""
+    """Sets any of its fields, and makes the run if it is new."""
     caller, changes = caller_of(request), body.model_dump(exclude_unset=True)
     return respond(await in_pool(lambda: _run_object(caller, runs.update_run(caller, run, changes))))
 
 
 def _run_object(caller: Caller, run: Run) -> dict[str, Any]:
-    configured = [budgets.reading(Gauge.of(budget, run)) for budget in caller.catalog.config.budgets]
+    configured = [Gauge.of(budget, run).reading() for budget in caller.catalog.config.budgets]
     return {
         "name": run.name,
         "principal": run.principal_id or None,
@@ -53,5 +59,5 @@ def _run_object(caller: Caller, run: Run) -> dict[str, Any]:
         "answer": run.answer,
         "cancelled": run.cancelled_at is not None,
         "usage": {measure: unscaled(measure, getattr(run, measure)) for measure in budgets.MEASURES},
-        "budgets": [*configured, *budgets.own_readings(run)],
+        "budgets": [*configured, *own_readings(run)],
     }

@@ -2,11 +2,18 @@
 
 from typing import Any
 
-from dispatch.catalog import Tool
-from dispatch.formats.base import Answer, Format, Json, ProposedCall, Usage, late_outcome
-from dispatch.formats.definitions import anthropic_definitions
-from dispatch.formats.media import IMAGES, PDF, Media, text_and_media
-from dispatch.formats.reading import as_label, as_objects, model_message, refuse_foreign_calls, token_counts
+from dispatch.api.formats.base import Answer, Format, Json, ProposedCall, late_outcome
+from dispatch.api.formats.definitions import anthropic_definitions
+from dispatch.api.formats.media import IMAGES, PDF, Media, text_and_media
+from dispatch.api.formats.reading import (
+    as_label,
+    as_objects,
+    model_message,
+    refuse_foreign_calls,
+    token_counts,
+)
+from dispatch.calls.turns import Usage
+from dispatch.catalog.in_force import Tool
 from dispatch.values.names import WAIT_TOOL
 
 WAITED = "The wait is over. A call with no new result is still waiting."
@@ -31,10 +38,13 @@ class Anthropic(Format):
         refuse_foreign_calls(blocks, "message.content", own="anthropic")
         return [_call(block) for block in blocks if block.get("type") == "tool_use"]
 
+    def finish_reason(self, message: Any) -> str | None:
+        return as_label(message.get("stop_reason")) if isinstance(message, dict) else None
+
     def is_wait(self, call: ProposedCall) -> bool:
         return call.name == WAIT_TOOL
 
-    def messages(self, answers: list[Answer], *, native_waiting: bool = False) -> list[Json]:
+    def messages(self, answers: list[Answer], *, native_waiting: bool = False, model: str = "") -> list[Json]:
         return _from_user([self._result(answer, native_waiting) for answer in answers])
 
     def updates(self, answers: list[Answer], *, native_waiting: bool = False) -> list[Json]:
@@ -46,7 +56,12 @@ class Anthropic(Format):
 
     def usage(self, raw: Any) -> Usage:
         names = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
-        return Usage.of(*token_counts(raw, *names))
+        counts = token_counts(raw, *names)
+        # The counts on top leave out some iterations, such as a compaction.
+        steps = [
+            token_counts(step, *names) for step in as_objects(raw.get("iterations") or [], "usage.iterations")
+        ]
+        return Usage.of(*(max(count, sum(step[n] for step in steps)) for n, count in enumerate(counts)))
 
     def _result(self, answer: Answer, native_waiting: bool) -> Json:
         block: Json = {"type": "tool_result", "tool_use_id": answer.proposed.id}

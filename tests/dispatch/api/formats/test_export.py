@@ -4,14 +4,14 @@ import re
 import jsonschema_rs
 import pytest
 
-from dispatch.formats import FORMATS
-from dispatch.formats.export import exported
-from dispatch.formats.strictness import for_anthropic, for_openai
-from dispatch.values.names import portable_name
+from dispatch.api.formats import FORMATS
+from dispatch.api.formats.strictness import for_anthropic, for_openai
+from dispatch.catalog.listing.export import exported
+from dispatch.values.names import portable_name, renamed
 from dispatch.values.repair import drop_optional_nulls
 from dispatch.values.schemas import Schema, input_schema
 from dispatch.values.subschemas import subschemas
-from tests.support.offline import catalog_of, outside_lines
+from tests.support.offline import catalog_of, outside_lines, tool_of
 
 pytestmark = pytest.mark.no_database
 
@@ -31,12 +31,12 @@ def test_references_are_inlined_and_data_that_looks_like_one_is_not():
         "$defs": {"id": {**TEXT, "description": "An id."}},
         "properties": {
             "id": {"$ref": "#/$defs/id", "description": "The order."},
-            "$ref": {"const": {"$ref": "x"}},
+            "link": {"const": {"$ref": "x"}},
         },
     }
     assert export(document) == {
         "type": "object",
-        "properties": {"id": {**TEXT, "description": "The order."}, "$ref": {"const": {"$ref": "x"}}},
+        "properties": {"id": {**TEXT, "description": "The order."}, "link": {"const": {"$ref": "x"}}},
         "additionalProperties": False,
     }
 
@@ -96,7 +96,8 @@ def test_older_dialects_are_translated():
     }
 
 
-def test_an_export_of_any_schema_in_the_test_suite_accepts_what_the_schema_does():
+@pytest.mark.parametrize("most_bytes", [8000, 250, 1])
+def test_an_export_of_any_schema_in_the_test_suite_accepts_what_the_schema_does(most_bytes):
     accepted = 0
     for group in outside_lines("json_schema_suite.jsonl"):
         document = group["schema"]
@@ -105,10 +106,10 @@ def test_an_export_of_any_schema_in_the_test_suite_accepts_what_the_schema_does(
         if group["draft"] == "draft7":
             document = {"$schema": "http://json-schema.org/draft-07/schema#", **document}
         schema = input_schema(document)
-        copy = Schema(exported(schema))
+        copy = Schema(exported(schema, most_bytes))
         for data in (test["data"] for test in group["tests"] if not schema.errors(test["data"])):
             accepted += 1
-            assert copy.errors(data) == [], (group["description"], data)
+            assert copy.errors(renamed(data, schema.aliases)) == [], (group["description"], data)
     assert accepted > 100
 
 
@@ -163,3 +164,76 @@ def test_every_real_mcp_schema_is_exported_validly():
         assert not any({"$ref", "$defs", "$schema"} & part.keys() for part in parts(schema))
     for part in (part for schema in strict for part in parts(schema) if "properties" in part):
         assert (part["required"], part["additionalProperties"]) == (list(part["properties"]), False)
+
+
+@pytest.mark.parametrize(
+    "pattern", [r"^[\p{L} ]+$", r"^(?!\.)\w+$", r"(?<=a)b", r"^(a)\1$", r"^(?<n>a)$", r"^[\w-.]+$", r"^[^]$"]
+)
+def test_a_pattern_that_a_provider_refuses_is_not_listed_and_still_enforced(pattern):
+    field = {**TEXT, "pattern": pattern}
+    tool = tool_of(input={"properties": {"a": field, "b": {"not": field}, "c": {"oneOf": [field, TEXT]}}})
+    assert exported(tool.input)["properties"] == {"a": TEXT, "b": {}, "c": {"anyOf": [TEXT, TEXT]}}
+    assert "must match the pattern" in tool.input.errors({"a": "!!"})[0]
+
+
+@pytest.mark.parametrize("pattern", [r"^(?:\d-\d{2})[\w-]\(?x$", r"^\\p\.[\u0041]$"])
+def test_a_plain_pattern_is_listed(pattern):
+    assert export({"properties": {"a": {"pattern": pattern}}})["properties"]["a"] == {"pattern": pattern}
+
+
+@pytest.mark.parametrize(
+    ("field", "openai", "anthropic"),
+    [
+        ({**TEXT, "format": "date"}, {**TEXT, "format": "date"}, {**TEXT, "format": "date"}),
+        ({**TEXT, "format": "uri"}, {**TEXT, "description": '{"format":"uri"}'}, {**TEXT, "format": "uri"}),
+        ({"const": "a"}, {**TEXT, "enum": ["a"]}, {**TEXT, "enum": ["a"]}),
+        ({"enum": ['5"']}, {**TEXT, "description": '{"enum":["5\\""]}'}, {**TEXT, "enum": ['5"']}),
+        (
+            {"type": ["string", "null"], "enum": ["a", None]},
+            *[{"anyOf": [{**TEXT, "enum": ["a"]}, {"type": "null"}]}] * 2,
+        ),
+        (
+            {**NUMBER, "multipleOf": 5},
+            {**NUMBER, "multipleOf": 5},
+            {**NUMBER, "description": '{"multipleOf":5}'},
+        ),
+        (
+            {"type": "array", "items": TEXT, "minItems": 1},
+            *[{"type": "array", "items": TEXT, "minItems": 1}] * 2,
+        ),
+        ({"type": "array", "items": NUMBER, "enum": [[1]]}, None, None),
+        ({"anyOf": [TEXT, NUMBER], "properties": {"a": TEXT}}, None, None),
+        ({"anyOf": [TEXT, NUMBER], "oneOf": [TEXT]}, None, None),
+    ],
+)
+def test_each_strict_mode_gets_only_what_its_provider_documents(field, openai, anthropic):
+    schema = export({"properties": {"x": field}, "required": ["x"]})
+    made = (for_openai(schema), *for_anthropic([schema]))
+    assert [each and each["properties"]["x"] for each in made] == [openai, anthropic]
+
+
+def test_openais_limits_on_text_are_kept():
+    def strict(count, length):
+        choices = [f"{n:0{length}}" for n in range(count)]
+        return for_openai(exported(input_schema({"properties": {"x": {"enum": choices}}}), 10**6))
+
+    assert "enum" in strict(250, 100)["properties"]["x"]["anyOf"][0]
+    assert "enum" not in strict(251, 100)["properties"]["x"]["anyOf"][0]
+    assert strict(250, 500) is None
+
+
+@pytest.mark.parametrize(
+    ("field", "listed"),
+    [
+        ({"pattern": "^a"}, {"description": '{"pattern":"^a"}'}),
+        ({"pattern": r"^\d$"}, {"description": r'{"pattern":"^\\d$"}'}),
+        (
+            {"pattern": "^[0-9]$", "maxLength": 5000},
+            {"pattern": "^[0-9]$", "description": '{"maxLength":5000}'},
+        ),
+        (True, {}),
+    ],
+)
+def test_what_llama_cpp_cannot_make_a_grammar_of_is_listed_as_text(field, listed):
+    (tool,) = FORMATS["openai-chat"].tools([tool_of(input={"properties": {"a": field}})])
+    assert tool["function"]["parameters"]["properties"] == {"a": listed}

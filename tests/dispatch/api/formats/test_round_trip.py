@@ -34,3 +34,13 @@ def test_every_call_of_a_turn_is_answered_in_order_through_a_hold(cast, provider
     assert "item: is required" in texts[1]
     assert "unknown_tool" in texts[2]
     assert cast.agent.request("GET", "/runs/r").json()["usage"]["tokens"] == 120
+
+
+def test_a_listing_with_more_tools_than_its_provider_takes_is_refused(cast):
+    tools = {f"t{n}": {"effect": "read", "mock": {}} for n in range(129)}
+    rules = [{"name": "all", "then": "allow"}]
+    cast.apply({"version": 1, "tools": tools, "rules": rules, "toolsets": {"few": ["t1"]}})
+    refused = cast.agent.request("GET", "/tools", format="openai-chat")
+    assert (refused.status_code, "129 tools" in refused.text) == (422, True)
+    for more, count in (({"toolset": "few"}, 1), ({"max_tools": 200}, 129), ({"format": "anthropic"}, 129)):
+        assert len(cast.agent.get("/tools", **{"format": "openai-chat", **more}).json()["tools"]) == count

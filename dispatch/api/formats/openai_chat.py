@@ -2,11 +2,10 @@
 
 from typing import Any
 
-from dispatch.catalog import Tool
-from dispatch.formats.base import Answer, Format, Json, ProposedCall, Usage, late_outcome
-from dispatch.formats.definitions import openai_definitions
-from dispatch.formats.media import text_and_media
-from dispatch.formats.reading import (
+from dispatch.api.formats.base import Answer, Format, Json, ProposedCall, late_outcome
+from dispatch.api.formats.definitions import openai_definitions
+from dispatch.api.formats.media import text_and_media
+from dispatch.api.formats.reading import (
     as_label,
     as_object,
     as_objects,
@@ -14,9 +13,13 @@ from dispatch.formats.reading import (
     refuse_foreign_calls,
     token_counts,
 )
+from dispatch.calls.turns import Usage
+from dispatch.catalog.in_force import Tool
 
 
 class OpenAIChat(Format):
+    most_tools = 128
+
     def tools(self, tools: list[Tool], *, strict: bool = False, native_waiting: bool = False) -> list[Json]:
         return [{"type": "function", "function": function} for function in openai_definitions(tools, strict)]
 
@@ -32,7 +35,10 @@ class OpenAIChat(Format):
         calls = as_objects(message.get("tool_calls") or [], "message.tool_calls")
         return [_call(call, f"message.tool_calls[{index}]") for index, call in enumerate(calls)]
 
-    def messages(self, answers: list[Answer], *, native_waiting: bool = False) -> list[Json]:
+    def finish_reason(self, message: Any) -> str | None:
+        return "refusal" if message.get("refusal") else None
+
+    def messages(self, answers: list[Answer], *, native_waiting: bool = False, model: str = "") -> list[Json]:
         return [
             {"role": "tool", "tool_call_id": answer.proposed.id, "content": text_and_media(answer.result)[0]}
             for answer in answers

@@ -1,9 +1,10 @@
 """Attachments: sent where a format has a place for them, and named where it has none."""
 
 import base64
+from collections import Counter
 from dataclasses import dataclass
 
-from dispatch.results import Result
+from dispatch.kinds.results import Result
 from dispatch.values.strict import compact
 
 PDF = "application/pdf"
@@ -26,12 +27,19 @@ class Media:
         return f"data:{self.type};base64,{self.data}"
 
 
-def text_and_media(result: Result, accepted: tuple[str, ...] = ()) -> tuple[str, list[Media]]:
+def text_and_media(
+    result: Result, accepted: tuple[str, ...] = (), room: Counter[str] | None = None
+) -> tuple[str, list[Media]]:
+    """`room`: how many more of `image` and `application` the message takes. It is counted down."""
     lines, media = [result.content], []
     for attachment in result.attachments:
         data = attachment["data"]
-        if (found := _sniffed(data)) in accepted:
+        found = _sniffed(data)
+        family = found.partition("/")[0]
+        if found in accepted and (room is None or room[family]):
             media.append(Media(found, data))
+            if room is not None:
+                room[family] -= 1
         else:
             size = len(data.rstrip("=")) * 3 // 4
             about = compact({"name": attachment["name"], "type": attachment["media_type"], "bytes": size})

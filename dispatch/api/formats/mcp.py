@@ -3,9 +3,9 @@
 import re
 from typing import Any, NoReturn
 
-from dispatch.catalog import Tool
-from dispatch.formats.base import Format, Json, Malformed
-from dispatch.formats.export import exported
+from dispatch.api.formats.base import Format, Json, Malformed
+from dispatch.api.formats.definitions import listed_schema
+from dispatch.catalog.in_force import Tool
 from dispatch.values.names import portable_name
 
 _NAME = re.compile(r"[A-Za-z0-9_.-]{1,128}")
@@ -18,7 +18,7 @@ class Mcp(Format):
             {
                 "name": tool.name if _NAME.fullmatch(tool.name) else portable_name(tool.name),
                 "description": tool.kind.description(),
-                "inputSchema": exported(tool.input),
+                "inputSchema": listed_schema(tool),
                 "annotations": {
                     "readOnlyHint": tool.config.effect == "read",
                     "destructiveHint": tool.config.effect == "write",

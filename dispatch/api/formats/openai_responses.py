@@ -2,17 +2,20 @@
 
 from typing import Any
 
-from dispatch.catalog import Tool
-from dispatch.formats.base import Answer, Format, Json, Malformed, ProposedCall, Usage, late_outcome
-from dispatch.formats.definitions import openai_definitions
-from dispatch.formats.media import IMAGES, PDF, Media, text_and_media
-from dispatch.formats.reading import as_label, as_objects, refuse_foreign_calls, token_counts
+from dispatch.api.formats.base import Answer, Format, Json, Malformed, ProposedCall, late_outcome
+from dispatch.api.formats.definitions import openai_definitions
+from dispatch.api.formats.media import IMAGES, PDF, Media, text_and_media
+from dispatch.api.formats.reading import as_label, as_objects, refuse_foreign_calls, token_counts
+from dispatch.calls.turns import Usage
+from dispatch.catalog.in_force import Tool
 from dispatch.values.strict import sanitize
 
 _ARGUMENTS = {"function_call": "arguments", "custom_tool_call": "input"}
 
 
 class OpenAIResponses(Format):
+    most_tools = 128
+
     def tools(self, tools: list[Tool], *, strict: bool = False, native_waiting: bool = False) -> list[Json]:
         extra = {"async": True} if native_waiting else {}
         return [{"type": "function", **function, **extra} for function in openai_definitions(tools, strict)]
@@ -24,7 +27,18 @@ class OpenAIResponses(Format):
         refuse_foreign_calls(items, "message", own="openai-responses")
         return [_call(item) for item in items if as_label(item.get("type")) in _ARGUMENTS]
 
-    def messages(self, answers: list[Answer], *, native_waiting: bool = False) -> list[Json]:
+    def finish_reason(self, message: Any) -> str | None:
+        for item in message:
+            kind, status, parts = as_label(item.get("type")), item.get("status"), item.get("content")
+            if kind in (*_ARGUMENTS, "message") and status in ("incomplete", "in_progress"):
+                return str(status)
+            if isinstance(parts, list) and any(
+                isinstance(p, dict) and p.get("type") == "refusal" for p in parts
+            ):
+                return "refusal"
+        return None
+
+    def messages(self, answers: list[Answer], *, native_waiting: bool = False, model: str = "") -> list[Json]:
         # An asynchronous call gets no output at all until it has its real one.
         return [_output(a) for a in answers if not (a.waiting and native_waiting and _is_async(a))]
 

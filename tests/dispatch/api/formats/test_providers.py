@@ -7,8 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dispatch.formats import FORMATS, Answer, Malformed, ProposedCall, Usage
-from dispatch.results import Result
+from dispatch.api.formats import FORMATS, Answer, Malformed, ProposedCall
+from dispatch.calls.turns import Usage
+from dispatch.kinds.results import Result
 from dispatch.values.strict import StrictError, check, parse_envelope, read_arguments
 from tests.support.offline import catalog_of, outside_lines, tool_of
 from tests.support.providers import PROVIDERS
@@ -155,7 +156,8 @@ def test_attachments_are_sent_where_there_is_a_place_and_named_where_not(provide
         attached("image/png", b"not an image"),
     ]
     messages = FORMATS[provider.format].messages(
-        [Answer(ProposedCall("x", "a"), Result("r", attachments=files), False)]
+        [Answer(ProposedCall("x", "a"), Result("r", attachments=files), False)],
+        model="gemini-3-pro" if provider.format == "gemini" else "us.anthropic.claude-sonnet-4-6",
     )
     provider.check([], messages)
     ((_, text),) = provider.results(messages)
@@ -251,3 +253,47 @@ def test_a_damaged_message_is_refused_or_has_each_call_answered(provider, damage
         messages = format.messages([Answer(call, Result("r"), False) for call in calls])
         check(messages)
         assert [id for id, _ in provider.results(messages)] == [call.id for call in calls]
+
+
+@each_provider
+def test_usage_whose_counts_are_all_null_is_no_usage(provider):
+    _, usage = provider.dump(provider.reply([]))
+    for empty in (dict.fromkeys(usage), {"service_tier": "standard"}, {"details": {"audio_tokens": 0}}):
+        assert FORMATS[provider.format].usage(empty) == Usage()
+
+
+def test_anthropics_compaction_is_counted():
+    answer = {"input_tokens": 10, "output_tokens": 5}
+    steps = [
+        {"type": "compaction", "input_tokens": 150_000, "output_tokens": 3000},
+        {"type": "message", **answer},
+    ]
+    assert FORMATS["anthropic"].usage(answer | {"iterations": steps}) == Usage(150_010, 3005, total=153_015)
+
+
+@pytest.mark.parametrize(
+    ("format", "model"),
+    [
+        ("gemini", "gemini-2.5-pro"),
+        ("gemini", ""),
+        ("bedrock", "meta.llama3-3-70b-instruct-v1:0"),
+        ("bedrock", ""),
+    ],
+)
+def test_a_model_that_may_refuse_an_image_or_a_status_is_sent_neither(format, model):
+    answer = Answer(ProposedCall("x", "a"), Result("r", attachments=[attached("image/png", PNG)]), True)
+    sent = json.dumps(FORMATS[format].messages([answer], model=model))
+    assert "cannot be shown here" in sent
+    assert "status" not in sent
+
+
+def test_a_bedrock_message_has_at_most_five_documents_and_twenty_images():
+    files = [attached("application/pdf", PDF)] * 2 + [attached("image/png", PNG)] * 6
+    answers = [Answer(ProposedCall("x", "a"), Result("r", attachments=files), False)] * 4
+    (message,) = FORMATS["bedrock"].messages(answers, model="us.amazon.nova-pro-v1:0")
+    results = [block["toolResult"] for block in message["content"]]
+    blocks = [block for result in results for block in result["content"]]
+    assert len({block["document"]["name"] for block in blocks if "document" in block}) == 5
+    assert sum("image" in block for block in blocks) == 20
+    assert json.dumps(message).count("cannot be shown here") == 3 + 4
+    assert {result["status"] for result in results} == {"success"}

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from dispatch.formats.base import Json, Malformed
+from dispatch.api.formats.base import Json, Malformed
+from dispatch.values.paths import leaves
 from dispatch.values.strict import Refused, sanitize
 
 LONGEST_ID = 500
@@ -61,14 +62,18 @@ def refuse_foreign_calls(blocks: list[Json], where: str, *, own: str) -> None:
 
 
 def token_counts(raw: Any, *paths: str) -> list[int]:
-    """One for each dotted path. Usage with none of them has another shape, and must not count as free."""
+    """One for each dotted path. Usage with only other counts has another shape, and is not free."""
     found = [_at(as_object(raw, "usage"), path) for path in paths]
-    if raw and all(count is None for count in found):
+    if all(count is None for count in found) and any(_is_count(value) for _, value in leaves(raw)):
         raise Malformed(f"usage has none of this format's fields, such as {paths[0]}")
     for path, count in zip(paths, found, strict=True):
         if count is not None and not (type(count) is int and 0 <= count <= MOST_TOKENS):
             raise Malformed(f"usage.{path} must be a whole number from 0 to {MOST_TOKENS}")
     return [count or 0 for count in found]
+
+
+def _is_count(value: Any) -> bool:
+    return value.isdigit() if isinstance(value, str) else type(value) in (int, float) and value != 0
 
 
 def _at(value: Any, path: str) -> Any:

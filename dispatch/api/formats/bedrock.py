@@ -1,12 +1,13 @@
 """Amazon Bedrock Converse. Bytes are in base64, as on the wire; boto3 wants them decoded."""
 
+import re
+from collections import Counter
 from typing import Any
 
-from dispatch.catalog import Tool
-from dispatch.formats.base import Answer, Format, Json, ProposedCall, Usage, late_outcome
-from dispatch.formats.definitions import anthropic_definitions
-from dispatch.formats.media import IMAGES, PDF, Media, text_and_media
-from dispatch.formats.reading import (
+from dispatch.api.formats.base import Answer, Format, Json, ProposedCall, late_outcome
+from dispatch.api.formats.definitions import anthropic_definitions
+from dispatch.api.formats.media import IMAGES, PDF, Media, text_and_media
+from dispatch.api.formats.reading import (
     as_label,
     as_object,
     as_objects,
@@ -14,6 +15,12 @@ from dispatch.formats.reading import (
     refuse_foreign_calls,
     token_counts,
 )
+from dispatch.calls.turns import Usage
+from dispatch.catalog.in_force import Tool
+
+# Only these take a result's status, or an image in it.
+_TAKES_MORE = re.compile(r"claude|\bnova\b", re.IGNORECASE)
+_IN_ONE_MESSAGE = Counter(image=20, application=5)
 
 
 class Bedrock(Format):
@@ -41,8 +48,10 @@ class Bedrock(Format):
             if use.get("type") != "server_tool_use"  # Bedrock runs and answers those itself
         ]
 
-    def messages(self, answers: list[Answer], *, native_waiting: bool = False) -> list[Json]:
-        return _from_user([{"toolResult": _result(answer)} for answer in answers])
+    def messages(self, answers: list[Answer], *, native_waiting: bool = False, model: str = "") -> list[Json]:
+        takes_more, room = bool(_TAKES_MORE.search(model)), _IN_ONE_MESSAGE.copy()
+        results = (_result(answer, position, takes_more, room) for position, answer in enumerate(answers))
+        return _from_user([{"toolResult": result} for result in results])
 
     def updates(self, answers: list[Answer], *, native_waiting: bool = False) -> list[Json]:
         return _from_user([{"text": late_outcome(a, text_and_media(a.result)[0])} for a in answers])
@@ -58,14 +67,11 @@ class Bedrock(Format):
         return Usage.of(*token_counts(raw, *names))
 
 
-def _result(answer: Answer) -> Json:
-    text, media = text_and_media(answer.result, (*IMAGES, PDF))
-    blocks = (_media(each, f"{answer.proposed.id} {index}") for index, each in enumerate(media))
-    return {
-        "toolUseId": answer.proposed.id,
-        "content": [{"text": text}, *blocks],
-        "status": "error" if answer.is_error else "success",
-    }
+def _result(answer: Answer, position: int, takes_more: bool, room: Counter[str]) -> Json:
+    text, media = text_and_media(answer.result, (*IMAGES, PDF) if takes_more else (PDF,), room)
+    blocks = (_media(each, f"{answer.proposed.id} {position} {index}") for index, each in enumerate(media))
+    status = {"status": "error" if answer.is_error else "success"} if takes_more else {}
+    return {"toolUseId": answer.proposed.id, "content": [{"text": text}, *blocks], **status}
 
 
 def _media(media: Media, label: str) -> Json:

@@ -4,8 +4,9 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from typing import Any
 
-from dispatch.catalog import Tool
-from dispatch.results import Result
+from dispatch.calls.turns import Usage
+from dispatch.catalog.in_force import Tool
+from dispatch.kinds.results import Result
 from dispatch.values.strict import compact
 
 Json = dict[str, Any]
@@ -31,22 +32,9 @@ class Answer:
     waiting: bool = False
 
 
-@dataclass(frozen=True)
-class Usage:
-    input: int = 0  # without the cached
-    output: int = 0
-    cache_read: int = 0
-    cache_write: int = 0
-    total: int = 0
-
-    @classmethod
-    def of(cls, input: int, output: int, cache_read: int, cache_write: int, total: int = 0) -> "Usage":
-        """A reported total counts only if it is more than its parts, as when some tokens are not itemised."""
-        parts = (max(input, 0), output, cache_read, cache_write)
-        return cls(*parts, total=max(total, sum(parts)))
-
-
 class Format(ABC):
+    most_tools: int | None = None  # in one request
+
     @abstractmethod
     def tools(self, tools: list[Tool], *, strict: bool = False, native_waiting: bool = False) -> list[Json]:
         """What the provider's `tools` parameter takes."""
@@ -56,8 +44,8 @@ class Format(ABC):
         """Every call that needs an answer, in order, however bad its name or its arguments."""
 
     @abstractmethod
-    def messages(self, answers: list[Answer], *, native_waiting: bool = False) -> list[Json]:
-        """What to append to the conversation after the model's message."""
+    def messages(self, answers: list[Answer], *, native_waiting: bool = False, model: str = "") -> list[Json]:
+        """What to append to the conversation after the message of this `model`, if it is known."""
 
     @abstractmethod
     def updates(self, answers: list[Answer], *, native_waiting: bool = False) -> list[Json]:
@@ -66,6 +54,10 @@ class Format(ABC):
     @abstractmethod
     def usage(self, raw: Any) -> Usage:
         """Token counts from the provider's own usage object."""
+
+    def finish_reason(self, message: Any) -> str | None:
+        """What a message that `calls` has read says of its own ending, if anything."""
+        return None
 
     def is_wait(self, call: ProposedCall) -> bool:
         """Whether, under native waiting, this is the model asking to wait and not a call to a tool."""
