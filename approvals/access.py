@@ -2,13 +2,21 @@
 
 from django.db.models import F, QuerySet
 
+from accounts.interventions import Custody
 from accounts.models import Role, User
-from audit.errors import NotFound
-from dispatch import quorum
-from dispatch.models import Approval, Call, Status
-from dispatch.policy import Hold
+from audit.events import Kind
+from audit.trace import events_of
+from dispatch.models import Approval, Call
+from dispatch.policy import quorum
+from dispatch.policy.endings import Status
+from dispatch.policy.holds import Hold
+from secondkey_common.errors import NotFound
 
 NEVER_HELD = "No call with that id has been held for approval."
+NEEDS_SECOND_FACTOR = (
+    "Voting here needs a second factor. Give yours in the browser. "
+    "For the API, then make a token on your account's page."
+)
 
 
 def approvals_of(user: User) -> QuerySet[Approval]:
@@ -50,9 +58,9 @@ def unknown_writes(user: User) -> QuerySet[Call]:
 
 def why_no_seat(user: User, approval: Approval) -> str:
     """Why this user has no say in the call, or nothing if they have."""
-    principal_id, seats = approval.call.run.principal_id, quorum.seats_of(approval)
+    principal_id, seats = approval.call.run.principal_id, approval.seats
     if any(seat.admits(user, principal_id) for seat in seats):
-        return ""
+        return Custody.of(user).why_barred(principal_id, approval.call.created_at)
     if not user.has_role(Role.REVIEWER):
         return "Only users with the reviewer role can vote."
     if user.is_principal(principal_id):
@@ -60,8 +68,25 @@ def why_no_seat(user: User, approval: Approval) -> str:
     return f"This needs approval from {' and '.join(dict.fromkeys(seat.label for seat in seats))}."
 
 
+def why_cannot_vote(user: User, approval: Approval) -> str:
+    return why_no_seat(user, approval) or why_unproven(user)
+
+
+def why_unproven(user: User) -> str:
+    return NEEDS_SECOND_FACTOR if Custody.of(user).lacks_second_factor else ""
+
+
 def has_approved(user: User, approval: Approval) -> bool:
-    return any(vote.user_id == user.id and quorum.counts(vote, approval) for vote in approval.votes.all())
+    return any(
+        vote.user_id == user.id and quorum.counts(vote, approval.terms) for vote in approval.votes.all()
+    )
+
+
+def marks_on_votes(approval: Approval) -> dict[str, list[dict[str, str]]]:
+    """By each voter's name, the marks that the log has for their latest vote in this round."""
+    events = events_of(approval.tenant_id, approval.call_id) if approval.votes.all() else []
+    votes = [event["payload"] for event in events if event["kind"] == Kind.CALL_VOTED]
+    return {vote["user"]: vote.get("marks", []) for vote in votes if vote.get("round") == approval.round}
 
 
 def is_for(user: User, approval: Approval) -> bool:
@@ -75,8 +100,8 @@ def grantable_holds(user: User, approval: Approval) -> list[Hold]:
     principal_id = approval.call.run.principal_id
     return [
         hold
-        for hold in quorum.holds_of(approval)
-        if hold.grantable and ":" not in hold.name and quorum.can_satisfy_alone(user, hold, principal_id)
+        for hold in approval.terms
+        if hold.grantable and hold.kind == "rule" and quorum.can_satisfy_alone(user, hold, principal_id)
     ]
 
 

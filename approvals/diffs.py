@@ -2,27 +2,27 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from difflib import SequenceMatcher
 from itertools import groupby
 from typing import Any
 
+from dispatch.values.alignment import CONTEXT_LINES, GAP, align
+
 ABSENT: Any = object()
-CONTEXT_LINES = 3
-# Aligning is quadratic. Past this many pairs, a stretch is shown as replaced whole.
-MOST_PAIRS = 250_000
+_GAP = re.compile(re.escape(GAP).replace(re.escape("{:,}"), "([0-9][0-9,]{0,11})"))
+# A text of one line is shown by the line too from this length, so that its changed words stand out.
+LONG_LINE = 120
 
 Path = tuple[str | int, ...]
 
 
 @dataclass
 class Line:
-    kind: str  # added, removed or same
+    kind: str  # added, removed, same, or gap: a count of the lines that an abridged preview leaves out
     number: int
     text: str
-    # The words that differ from the line it replaces, as a slice.
-    stress: tuple[int, int] | None = None
+    stress: range = range(0)  # the words that differ from the line it replaces
 
 
 @dataclass
@@ -38,6 +38,7 @@ class Change:
     before: Any = None
     after: Any = None
     stretches: list[Stretch] = field(default_factory=list)  # for text of several lines
+    steps: Path = ()
 
 
 @dataclass
@@ -57,9 +58,23 @@ def diff(before: Any, after: Any) -> Diff:
     return Diff([c for c in found if c.kind != "same"], [c for c in found if c.kind == "same"])
 
 
-def of_preview(preview: dict[str, Any] | None) -> Diff | None:
+def of_preview(preview: Mapping[str, Any] | None) -> Diff | None:
     sides = [(preview or {}).get(side) for side in ("before", "after")]
-    return None if sides == [None, None] else diff(*sides)
+    if not preview or sides == [None, None]:
+        return None
+    found = diff(*sides)
+    if "abridged" in preview.get("sample", ()):
+        for change in found.changes:
+            _count_gaps(change)
+    return found
+
+
+def _count_gaps(change: Change) -> None:
+    skipped = 0
+    for line in (line for stretch in change.stretches for line in stretch.lines):
+        line.number += skipped
+        if line.kind == "same" and (gap := _GAP.fullmatch(line.text)):
+            line.kind, skipped = "gap", skipped + int(gap[1].replace(",", "")) - 1
 
 
 def spell(path: Path) -> str:
@@ -81,7 +96,7 @@ def _compare(path: Path, before: Any, after: Any) -> Iterator[Change]:
     if not present:
         return
     if len(present) == 2 and _text(before) == _text(after) and (path or not isinstance(before, dict)):
-        yield Change("same", spell(path), before, after)
+        yield Change("same", spell(path), before, after, steps=path)
     elif all(isinstance(side, dict) for side in present) and any(present) and (len(present) == 2 or not path):
         old, new = ({} if side is ABSENT else side for side in (before, after))
         for key in old | new:
@@ -94,18 +109,21 @@ def _compare(path: Path, before: Any, after: Any) -> Iterator[Change]:
 
 def _leaf(path: Path, before: Any, after: Any) -> Change:
     kind = "added" if before is ABSENT else "removed" if after is ABSENT else "changed"
-    change = Change(
-        kind, spell(path), None if before is ABSENT else before, None if after is ABSENT else after
-    )
+    old, new = (None if side is ABSENT else side for side in (before, after))
+    change = Change(kind, spell(path), old, new, steps=path)
     present = [side for side in (before, after) if side is not ABSENT]
-    if all(isinstance(side, str) for side in present) and any("\n" in side for side in present):
+    if all(isinstance(side, str) for side in present) and any(map(is_long, present)):
         old, new = ([] if side is ABSENT else side.split("\n") for side in (before, after))
         change.stretches = _fold(list(_compare_lines(old, new)))
     return change
 
 
+def is_long(text: str) -> bool:
+    return "\n" in text or len(text) > LONG_LINE
+
+
 def _compare_items(path: Path, before: list[Any], after: list[Any]) -> Iterator[Change]:
-    for old, new in _align([_text(item) for item in before], [_text(item) for item in after]):
+    for _, old, new in align([_text(item) for item in before], [_text(item) for item in after]):
         if len(old) == len(new):
             for i, j in zip(old, new, strict=True):
                 yield from _compare((*path, j), before[i], after[j])
@@ -120,35 +138,23 @@ def _shared_ends(old: Sequence[str], new: Sequence[str]) -> tuple[int, int]:
     return head, next((i for i in range(most - head) if old[-1 - i] != new[-1 - i]), most - head)
 
 
-def _align(old: list[str], new: list[str]) -> list[tuple[range, range]]:
-    """Matching stretches of the two lists, each either equal throughout or replaced."""
-    head, tail = _shared_ends(old, new)
-    a, b = range(head, len(old) - tail), range(head, len(new) - tail)
-    middle = [(a, b)]
-    if len(a) * len(b) <= MOST_PAIRS:
-        matcher = SequenceMatcher(None, old[a.start : a.stop], new[b.start : b.stop])
-        middle = [(a[i1:i2], b[j1:j2]) for _, i1, i2, j1, j2 in matcher.get_opcodes()]
-    return [(range(head), range(head)), *middle, (range(a.stop, len(old)), range(b.stop, len(new)))]
-
-
 def _compare_lines(before: list[str], after: list[str]) -> Iterator[Line]:
-    for old, new in _align(before, after):
+    for is_same, old, new in align(before, after):
+        if is_same:
+            yield from (Line("same", j + 1, after[j]) for j in new)
+            continue
         removed = [Line("removed", i + 1, before[i]) for i in old]
         added = [Line("added", j + 1, after[j]) for j in new]
-        if [line.text for line in removed] == [line.text for line in added]:
-            yield from (Line("same", line.number, line.text) for line in added)
-            continue
         for gone, come in zip(removed, added, strict=False):
             gone.stress, come.stress = _stress(gone.text, come.text), _stress(come.text, gone.text)
         yield from removed + added
 
 
-def _stress(line: str, other: str) -> tuple[int, int] | None:
-    # Whole words, so that the renderer still sees a word that mixes scripts.
+def _stress(line: str, other: str) -> range:
     words, others = re.findall(r"\s+|\S+", line), re.findall(r"\s+|\S+", other)
     head, tail = _shared_ends(words, others)
     start, end = len("".join(words[:head])), len("".join(words[: len(words) - tail]))
-    return (start, end) if 0 < end - start < len(line) else None
+    return range(start, end) if 0 < end - start < len(line) else range(0)
 
 
 def _fold(lines: list[Line]) -> list[Stretch]:

@@ -5,6 +5,7 @@ It only turns text back into values. Whether they are valid and allowed is for t
 
 import json
 from collections.abc import Iterator
+from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
@@ -13,8 +14,12 @@ from django import forms
 from django.http import QueryDict
 
 from approvals.diffs import ABSENT, spell
-from audit.templatetags.inert import inert_plain, is_unseen
 from dispatch.values import strict
+from dispatch.values.money import Money, is_currency
+from dispatch.values.patterns import Undecided
+from dispatch.values.schemas import MONEY, MOST_ERRORS, InputSchema
+from secondkey_common.templatetags.inert import inert_plain
+from secondkey_common.unseen import unseen_in
 
 MOST_REFERENCES = 8
 LONGEST_LINE = 80
@@ -49,12 +54,23 @@ class Slot:
             return False
         if self.value is ABSENT:
             return self.schema.get("type") == "string"
-        return isinstance(self.value, str) and not any(map(is_unseen, self.value.replace("\n", "")))
+        return isinstance(self.value, str) and not unseen_in(self.value.replace("\n", " "))
+
+    @property
+    def currency(self) -> str:
+        mark, is_whole = self.schema.get(MONEY), self.value is ABSENT or type(self.value) is int
+        return str(mark).upper() if is_currency(mark) and is_whole and not self.choices else ""
+
+    def limit(self, keyword: str) -> object:
+        value = self.schema[keyword]
+        return Money(value, self.currency) if self.currency and type(value) is int else value
 
     @property
     def initial(self) -> str:
         if self.value is ABSENT or self.hidden:
             return ""
+        if self.currency:
+            return Money(self.value, self.currency).plain
         return str(self.value) if self.is_text else _json(self.value)
 
     def read(self, typed: str) -> Any:
@@ -63,7 +79,9 @@ class Slot:
             return self.value
         if self.is_text:
             return typed if typed or self.required else ABSENT
-        return strict.parse(typed) if typed.strip() else ABSENT
+        if not typed.strip():
+            return ABSENT
+        return Money.parse(typed, self.currency).minor_units if self.currency else strict.parse(typed)
 
 
 class ArgumentsForm(forms.Form):
@@ -88,11 +106,38 @@ class ArgumentsForm(forms.Form):
                 _put(self.arguments, self.slots[name].path, self.slots[name].read(typed))
             except strict.StrictError as error:
                 self.add_error(name, f"Write this as JSON. {error}")
+            except ValueError as error:
+                self.add_error(name, str(error))
+
+    def check_against(self, schema: InputSchema) -> None:
+        """So that each fault stands beside its field. The pipeline checks again."""
+        with suppress(Undecided):
+            for fault in schema.faults(self.arguments, MOST_ERRORS):
+                within = (
+                    name for name, slot in self.slots.items() if fault.path[: len(slot.path)] == slot.path
+                )
+                name = next(within, None)
+                if name and self.slots[name].hidden:
+                    self.add_error(name, "This does not fit the tool's schema.")
+                elif name and self.slots[name].currency and fault.keyword in ("minimum", "maximum"):
+                    self.add_error(
+                        name, LIMITS[fault.keyword].format(Money(fault.expected, self.slots[name].currency))
+                    )
+                else:
+                    self.add_error(name, inert_plain(fault))
+
+    def refuse(self, reason: str) -> None:
+        """Beside the field that was changed, if there is only one."""
+        changed = [
+            name for name, slot in self.slots.items() if slot.read(self.data.get(name, "")) is not slot.value
+        ]
+        self.add_error(changed[0] if len(changed) == 1 else None, inert_plain(reason))
 
 
 def _json(value: Any) -> str:
     text = json.dumps(value, indent=2 if isinstance(value, dict | list) else None, ensure_ascii=False)
-    return "".join(json.dumps(each)[1:-1] if each != "\n" and is_unseen(each) else each for each in text)
+    unseen = unseen_in(text.replace("\n", " "))
+    return "".join(json.dumps(each)[1:-1] if at in unseen else each for at, each in enumerate(text))
 
 
 def _resolve(schema: Any, root: dict[str, Any]) -> dict[str, Any]:
@@ -128,14 +173,21 @@ def _slots(
 
 
 def _field(slot: Slot) -> forms.Field:
-    notes = [slot.schema.get("description", "")]
-    notes += [words.format(slot.schema[key]) for key, words in LIMITS.items() if key in slot.schema]
+    # A description of money may speak of cents, which is not how it is typed here.
+    notes = [
+        f"Such as {Money(125_050, slot.currency).plain}."
+        if slot.currency
+        else slot.schema.get("description", "")
+    ]
+    notes += [words.format(slot.limit(key)) for key, words in LIMITS.items() if key in slot.schema]
     if not (slot.is_text or slot.choices or slot.schema.get("type") in ("integer", "number")):
         notes.append("Written as JSON.")
     if slot.hidden:
         notes.append("Redacted. Leave it empty to keep it, or type a new value.")
     return forms.CharField(
-        label=inert_plain(spell(slot.path)) + ("" if slot.required else " (optional)"),
+        label=inert_plain(spell(slot.path))
+        + (f", in {slot.currency}" if slot.currency else "")
+        + ("" if slot.required else " (optional)"),
         help_text=inert_plain(" ".join(" ".join(notes).split())),
         initial=slot.initial,
         required=False,
@@ -152,6 +204,8 @@ def _widget(slot: Slot) -> forms.Widget:
         ]
         return forms.Select(choices=options if slot.required else [("", "Not given"), *options])
     attributes = {"class": "mono", "spellcheck": "false", "autocomplete": "off"}
+    if slot.currency:
+        return forms.TextInput({**attributes, "inputmode": "decimal"})
     lines = slot.initial.count("\n") + len(slot.initial) // LONGEST_LINE
     if lines or slot.schema.get("type") in ("object", "array"):
         return forms.Textarea({**attributes, "rows": min(lines + 3, 20)})

@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from audit.events import Kind
-from audit.templatetags.display import STATUSES
+from secondkey_common.templatetags.display import STATUSES
 
 Event = dict[str, Any]
 
@@ -20,8 +20,10 @@ PLAIN = {
     Kind.CALL_APPROVED: "Every approval is in",
     Kind.CALL_EDITED: "Edited the arguments",
     Kind.CALL_REVEALED: "Looked at the redacted fields",
+    Kind.CALL_OUTDATED: "Sent for a new preview, so earlier votes are void",
     Kind.CALL_RESTORED: "Restored from a backup, so earlier votes are void",
     Kind.CALL_CONFLICTED: "The upstream refused it, because the version had moved",
+    Kind.CALL_DEFERRED: "The upstream gateway has it waiting",
 }
 
 
@@ -73,6 +75,9 @@ def _tell(kind: Kind, payload: dict[str, Any]) -> tuple[str, str, str | None]:
                 "info",
                 "",
             )
+        case Kind.CALL_POSTPONED:
+            why = "Turned away with no effect" if payload.get("status") else "Could not start yet"
+            return f"{why}, and is tried again until the approval expires", "warn", error
         case Kind.CALL_RETRIED:
             return f"Tried again, attempt {payload['attempt']}", "info", error
         case Kind.CALL_FINISHED:

@@ -4,10 +4,12 @@ from dataclasses import dataclass
 
 from django.db.models import Sum
 
-from dispatch.catalog import Catalog
-from dispatch.config.policy import Budget
-from dispatch.meters import Gauge, unscaled
+from dispatch.calls.meters import Gauge
+from dispatch.catalog.in_force import Catalog
 from dispatch.models import Call, Meter, Run
+from dispatch.policy.budgets import unscaled
+from dispatch.policy.terms import Budget
+from dispatch.values.money import Money
 
 NEARLY_FULL = 0.8
 # A meter's stored total can overstate, so a few more are read than are shown.
@@ -48,7 +50,8 @@ class Reading:
         return "bad" if self.used >= limit else "warn" if self.used >= limit * NEARLY_FULL else "info"
 
     def _figure(self, amount: int) -> str:
-        return f"{unscaled(self.gauge.measure, amount):,.15g}"
+        figure, currency = unscaled(self.gauge.measure, amount), self.budget.currency
+        return str(Money(round(figure), currency)) if currency else f"{figure:,.15g}"
 
     def _percent(self, amount: int) -> float:
         return round(100 * amount / max(self.gauge.limit, self.used, 1), 1)

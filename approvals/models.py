@@ -29,7 +29,7 @@ class Delivery(models.Model):
 
     state = models.CharField(max_length=10, choices=State, default=State.WAITING)
     attempts = models.PositiveSmallIntegerField(default=0)
-    error = models.CharField(max_length=300, blank=True)
+    error = EncryptedField(default="")
     created_at = models.DateTimeField(default=timezone.now)
     # The next attempt, or the end of the lease on the one under way. None once it has stopped waiting.
     due_at = models.DateTimeField(null=True, default=timezone.now)

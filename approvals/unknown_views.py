@@ -8,13 +8,13 @@ from django.views.decorators.http import require_POST, require_safe
 from accounts.signin.views import user_of
 from approvals import access, settling
 from approvals.diffs import Diff, diff, of_preview
-from approvals.glance import Glance
 from approvals.history import history, latest, requests_in
 from approvals.review import on_same_resource
+from approvals.summary import CallSummary
 from approvals.views import desk, desk_page
-from audit.errors import Refusal
 from audit.trace import events_of
-from dispatch.models import Status
+from dispatch.policy.endings import Status
+from secondkey_common.errors import Refusal
 
 MOST_LISTED = 200
 
@@ -23,7 +23,7 @@ MOST_LISTED = 200
 @require_safe
 def unknown_list(request: HttpRequest) -> HttpResponse:
     calls = access.unknown_writes(user_of(request))[:MOST_LISTED]
-    return desk_page(request, "approvals/unknown_list.html", glances=[Glance(call) for call in calls])
+    return desk_page(request, "approvals/unknown_list.html", glances=[CallSummary(call) for call in calls])
 
 
 @desk
@@ -32,14 +32,16 @@ def unknown_page(request: HttpRequest, call_id: str) -> HttpResponse:
     call = access.access_call(user_of(request), call_id)
     if call.status != Status.UNKNOWN:
         return redirect(f"/calls/{call.id}")
+    if "round" in (call.second_look or {}):  # made for its review, and so before the write
+        call.second_look = None
     events = events_of(call.tenant_id, call.id)
     known = latest(events)
     context = {
         "call": call,
-        "glance": Glance(call),
+        "glance": CallSummary(call),
         "known": known,
         "intended": of_preview(known.get("preview")),
-        "since": _since(Glance(call)),
+        "since": _since(CallSummary(call)),
         "requests": requests_in(events),
         "history": history(events),
         "same_resource": on_same_resource(call),
@@ -48,7 +50,7 @@ def unknown_page(request: HttpRequest, call_id: str) -> HttpResponse:
     return render(request, "approvals/unknown.html", context)
 
 
-def _since(glance: Glance) -> Diff | None:
+def _since(glance: CallSummary) -> Diff | None:
     """From the inspection just before the write to the fresh one."""
     looks = [glance.call.inspection, (glance.call.second_look or {}).get("inspection")]
     if None in looks or (redactor := glance.redactor) is None:

@@ -2,7 +2,8 @@
 
 import time
 
-from approvals.notifications import chasing, sending
+from approvals import escalation
+from approvals.notifications import sending
 
 TIDY_SECONDS = 3600
 _tidied_at = float("-inf")
@@ -11,7 +12,7 @@ _tidied_at = float("-inf")
 def tick() -> None:
     global _tidied_at
     sending.start_due()
-    chasing.chase_due()
+    escalation.chase_due()
     if time.monotonic() - _tidied_at > TIDY_SECONDS:
         _tidied_at = time.monotonic()
         sending.forget_old()

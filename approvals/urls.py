@@ -5,6 +5,7 @@ from approvals import unknown_views, views
 urlpatterns = [
     path("", views.queue_page),
     path("reject", views.reject_many),
+    path("decided/", views.decided_page),
     path("grants/", views.grants_page),
     path("grants/<int:grant_id>/revoke", views.revoke_grant),
     path("unknown/", unknown_views.unknown_list),
@@ -15,5 +16,6 @@ urlpatterns = [
     path("<slug:call_id>/approve", views.approve),
     path("<slug:call_id>/reject", views.reject),
     path("<slug:call_id>/reveal", views.reveal),
+    path("<slug:call_id>/preview", views.preview_again),
     path("<slug:call_id>/edit", views.edit),
 ]

@@ -6,15 +6,26 @@ from django.conf import settings
 
 from audit.events import Kind
 from audit.trace import events_of
-from dispatch import quorum
-from dispatch.models import Approval, Call, Status
+from dispatch.models import Approval, Call
+from dispatch.policy import quorum
+from dispatch.policy.endings import Status
 from dispatch.values.redaction import Redactor
+from secondkey_common import plain_sql
 
 LONGEST_SUMMARY = 300
+_VOTES = """
+    SELECT voter.name, vote.approve FROM dispatch_vote vote
+    JOIN accounts_user voter ON voter.id = vote.user_id
+    WHERE vote.approval_id = %s ORDER BY vote.id
+"""
 
 
 def latest_approval(call: Call) -> Approval | None:
-    return call.approvals.filter(round=call.round).first() if call.round else None
+    if not call.round:
+        return None
+    if approval := plain_sql.select_one(Approval, "call_id = %s AND round = %s", call.id, call.round):
+        approval.call = call
+    return approval
 
 
 def seats_concerned(call: Call, approval: Approval | None) -> list[quorum.Seat]:
@@ -22,8 +33,8 @@ def seats_concerned(call: Call, approval: Approval | None) -> list[quorum.Seat]:
     if approval is None:
         return []
     if call.status != Status.PENDING_APPROVAL:
-        return quorum.seats_of(approval)
-    return [seat for seat, user in quorum.tally(approval, call.run.principal_id).seats if user is None]
+        return approval.seats
+    return [seat for seat, user in approval.tally().seats if user is None]
 
 
 def describe(call: Call, approval: Approval | None, seats: list[quorum.Seat]) -> dict[str, Any]:
@@ -44,14 +55,14 @@ def describe(call: Call, approval: Approval | None, seats: list[quorum.Seat]) ->
         "approval": None,
     }
     if approval:
-        votes = approval.votes.order_by("id").values_list("user__name", "approve")
+        votes = plain_sql.query(_VOTES, approval.id)
         data["approval"] = {
             "round": approval.round,
             "cause": approval.cause,
             "digest": approval.digest,
             "holds": [hold["name"] for hold in approval.holds],
             "waiting_for": [seat.label for seat in seats] if is_waiting else [],
-            "votes": [{"user": name, "approve": approve} for name, approve in votes],
+            "votes": [{"user": name, "approve": bool(approve)} for name, approve in votes],
             "expires_at": approval.expires_at.isoformat(),
         }
     return data

@@ -3,13 +3,16 @@
 from typing import Any
 
 from approvals.models import Delivery
-from approvals.notifications import content
-from audit.errors import NotFound
+from approvals.notifications import content, plans
 from audit.events import Kind
-from dispatch.catalog import catalog_by_id, current_catalog, matches
-from dispatch.config.notifications import Channel, NotificationsConfig, Webhook
-from dispatch.models import Call, Status, new_id
-from dispatch.quorum import Seat
+from dispatch.catalog.in_force import catalog_by_id, current_catalog
+from dispatch.catalog.schema.notifications import Channel, NotificationsConfig, Webhook
+from dispatch.models import Approval, Call, Plan, new_id
+from dispatch.policy.endings import Status
+from dispatch.policy.quorum import Seat
+from dispatch.policy.rules import matches
+from secondkey_common import plain_sql
+from secondkey_common.errors import NotFound
 
 Address = tuple[str, str]  # a route, and a destination's name
 
@@ -27,14 +30,14 @@ def current_destinations(tenant: str) -> dict[Address, Channel | Webhook]:
 
 def _post(tenant: str, address: Address, event: str, data: dict[str, Any], **fields: Any) -> None:
     route, name = address
-    Delivery.objects.create(
-        id=new_id("msg"), tenant_id=tenant, route=route, destination=name, event=event, data=data, **fields
-    )
+    where = {"tenant_id": tenant, "route": route, "destination": name}
+    plain_sql.insert(Delivery(id=new_id("msg"), event=event, data=data, **where, **fields))
 
 
 def call_recorded(call: Call, kind: Kind, payload: dict[str, Any]) -> None:
     if kind == Kind.CALL_HELD and payload["cause"] != "edit_refused":
-        tell(call, "held")
+        if payload["cause"] == "reopened" or not plans.is_told_with_its_plan(call):
+            tell(call, "held")
     elif kind == Kind.CALL_ESCALATED:
         tell(call, "escalated", group=payload["group"])
     elif kind == Kind.CALL_APPROVED:
@@ -47,24 +50,53 @@ def call_recorded(call: Call, kind: Kind, payload: dict[str, Any]) -> None:
         if call.status == Status.UNKNOWN:
             tell(call, "unknown")
         tell(call, "finished")
+        if following := plans.held_next_in_turn(call):
+            _tell(following, "held", _listeners(following, "held", Webhook), {})
+
+
+def plan_gathered(plan: Plan, rounds: list[Approval]) -> None:
+    """Each destination is told once, of the first row that concerns it."""
+    told: set[Address] = set()
+    for approval in plans.one_of_each_sort(rounds):
+        listeners = _listeners(approval.call, "held")
+        told |= _tell(
+            approval.call, "held", {to: each for to, each in listeners.items() if to not in told}, {}
+        )
 
 
 def tell(call: Call, event: str, **more: str) -> None:
+    _tell(call, event, _listeners(call, event), more)
+
+
+def _listeners(call: Call, event: str, sort: type = object) -> dict[Address, Channel | Webhook]:
     # Most calls are never held. Their own catalog is cached, so they cost no query here.
     catalog = current_catalog(call.tenant_id) if call.round else catalog_by_id(call.catalog_id)
-    listeners = {
+    return {
         address: destination
         for address, destination in destinations(catalog.config.notifications).items()
-        if _listens(destination, call, event)
+        if isinstance(destination, sort) and _listens(destination, call, event)
     }
+
+
+def _tell(
+    call: Call, event: str, listeners: dict[Address, Channel | Webhook], more: dict[str, str]
+) -> set[Address]:
+    """Returns those who were told."""
+    approval = content.latest_approval(call) if listeners else None
+    if approval and approval.plan_id:
+        listeners = {
+            to: each for to, each in listeners.items() if plans.speaks_for_plan(approval, event, each)
+        }
     if not listeners:
-        return
-    approval = content.latest_approval(call)
+        return set()
     seats = content.seats_concerned(call, approval)
     data = content.describe(call, approval, seats) | more
-    for address, destination in listeners.items():
-        if isinstance(destination, Webhook) or _is_for(destination, seats):
-            _post(call.tenant_id, address, event, data, call_id=call.id)
+    if approval and approval.plan_id:
+        data["plan"] = plans.describe(approval, event, more.get("outcome"))
+    told = {to for to, each in listeners.items() if isinstance(each, Webhook) or _is_for(each, seats)}
+    for address in sorted(told):
+        _post(call.tenant_id, address, event, data, call_id=call.id)
+    return told
 
 
 def _listens(destination: Channel | Webhook, call: Call, event: str) -> bool:

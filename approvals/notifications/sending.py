@@ -9,18 +9,19 @@ from django.db import connection, transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
+from approvals import events
 from approvals.models import Delivery
 from approvals.notifications.outbox import current_destinations
-from audit.events import Kind
+from approvals.notifications.plans import ASKS_FOR_A_VOTE
 from audit.log import record
-from dispatch.config.notifications import Channel, Webhook
-from dispatch.models import Call, Status
+from dispatch.catalog.schema.notifications import Channel, Webhook
+from dispatch.models import Call
+from dispatch.policy.endings import Status
 
 RETRY_SECONDS = (5, 30, 120, 600, 1800, 2 * 3600, 5 * 3600, 10 * 3600)
 LEASE = timedelta(minutes=2)  # well over the longest attempt
 KEPT = timedelta(days=7)
 MAX_THREADS = 16
-ASKS_FOR_A_VOTE = ("held", "reminder", "escalated")
 logger = logging.getLogger(__name__)
 
 Lane = tuple[str, str, str]  # a tenant, a route and a destination
@@ -85,6 +86,8 @@ def attempt(delivery: Delivery) -> bool:
             transports.send_to_webhook(delivery, destination)
         elif isinstance(destination, Channel):
             transports.send_to_channel(delivery, destination)
+        else:
+            raise TypeError(type(destination))
     except transports.Undelivered as failure:
         _retry(delivery, str(failure), failure.retry_after, is_final=failure.is_final)
         return False
@@ -101,7 +104,9 @@ def _is_overtaken(delivery: Delivery) -> bool:
     is_late_request = delivery.attempts > 1 and delivery.event in ASKS_FOR_A_VOTE
     if delivery.route != Delivery.Route.CHANNEL or not is_late_request:
         return False
-    return not Call.objects.filter(id=delivery.call_id, status=Status.PENDING_APPROVAL).exists()
+    plan = (delivery.data or {}).get("plan")
+    calls = Call.objects.filter(id__in=plan["calls"] if plan else [delivery.call_id])
+    return not calls.filter(status=Status.PENDING_APPROVAL).exists()
 
 
 def _close(delivery: Delivery, state: Delivery.State, error: str = "") -> bool:
@@ -121,13 +126,10 @@ def _retry(delivery: Delivery, error: str, at_least: int, *, is_final: bool) -> 
 @transaction.atomic
 def _give_up(delivery: Delivery, error: str) -> None:
     if _close(delivery, Delivery.State.FAILED, error):
-        payload = {
-            "destination": delivery.destination,
-            "type": delivery.event,
-            "attempts": delivery.attempts,
-            "error": error,
-        }
-        record(Kind.NOTIFICATION_FAILED, delivery.tenant_id, "gateway", payload, call_id=delivery.call_id)
+        payload = events.NotificationFailed(
+            destination=delivery.destination, type=delivery.event, attempts=delivery.attempts, error=error
+        )
+        record(events.NOTIFICATION_FAILED, delivery.tenant_id, "gateway", payload, call_id=delivery.call_id)
 
 
 def forget_old() -> None:

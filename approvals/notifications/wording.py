@@ -6,7 +6,7 @@ from collections import Counter
 from datetime import datetime
 from typing import Any
 
-from audit.templatetags.inert import is_unseen
+from secondkey_common.unseen import is_unseen
 
 # Punctuation in a place where no service gives it a meaning.
 _HARMLESS = re.compile(
@@ -32,6 +32,8 @@ _STAND_INS = {
 }
 _TO_FULL_WIDTH = 0xFEE0
 
+LONGEST_TITLE = 150  # a Slack header's limit
+SHORTEST_LINE = 80  # text messages are shorter still, but are sent in parts
 HEADLINES = {
     "held": "Approval needed",
     "reminder": "Still waiting for approval",
@@ -58,13 +60,31 @@ def _stand_in(character: str) -> str:
     return character
 
 
-def compose(event: str, data: dict[str, Any]) -> tuple[str, str]:
-    """A title and a body. The only link in them is the gateway's own."""
+def compose(event: str, data: dict[str, Any], longest: int = 32_000) -> tuple[str, str]:
+    """A title and a body, of about `longest` characters at most. The only link in them is the gateway's own.
+
+    A service refuses a message that is too long, and an agent must not be able to silence one that way.
+    """
     if event == "test":
         return "Secondkey test", f"This channel works. {defuse(data['user'])} asked for this message."
     headline = HEADLINES.get(event) or str(data.get("outcome", data["status"])).capitalize()
-    lines = [f"{label}: {text}" for label, text in _facts(event, data).items() if text]
-    return f"{headline}: {defuse(data['tool'])}", "\n".join([*lines, data["url"]])
+    subject, facts, url = defuse(data["tool"]), _facts(event, data), data["url"]
+    if "tools" in (plan := data.get("plan", {})):
+        count, url = sum(plan["tools"].values()), plan["url"]
+        subject = f"{count:,} call{'s' * (count != 1)} in a plan"
+        calls = ", ".join(f"{count:,} to {defuse(tool)}" for tool, count in plan["tools"].items())
+        facts = {"Calls": calls, **facts, "Effect": None}
+    title = _cut(f"{headline}: {subject}", LONGEST_TITLE)
+    lines = [f"{label}: {text}" for label, text in facts.items() if text]
+    room = longest - len(title) - len(url) - len(lines) - 2
+    width = max(room, SHORTEST_LINE)
+    while width > SHORTEST_LINE and sum(min(len(line), width) for line in lines) > room:
+        width = max(width * 9 // 10, SHORTEST_LINE)
+    return title, "\n".join([*(_cut(line, width) for line in lines), url])
+
+
+def _cut(text: str, longest: int) -> str:
+    return text if len(text) <= longest else text[: longest - 2] + "…" + "”" * text.endswith("”")
 
 
 def _facts(event: str, data: dict[str, Any]) -> dict[str, object]:

@@ -52,7 +52,8 @@ function showButtons() {
 
 const refresh = refresher(address, take, 1000);
 onLive(({ reset, held, changed }) => {
-  const known = (id) => document.getElementById(id) || waiting.some((row) => row.id === id);
+  // A plan's row names the first of its calls that waits.
+  const known = (id) => [...body.rows, ...waiting].some((row) => row.id === id || row.dataset.call === id);
   if (reset || held || changed?.some(known)) refresh();
 });
 

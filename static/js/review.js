@@ -1,43 +1,68 @@
 // The review page. What it shows of the call never changes under the reader; only the standing of the vote does.
 
 import { onKey } from "./keys.js";
+import { watchReading } from "./reading.js";
 import { update, updateRegions } from "./regions.js";
 import { onLive, refresher } from "./socket.js";
 
 // A click that was already on its way when something appeared must not approve it.
 const SETTLE_MS = 600;
-const { call, digest } = document.querySelector("#review").dataset;
-const address = `/approvals/${call}`;
+const TOAST_MS = 6000;
+const { call, digest, address } = document.querySelector("#review").dataset;
+const decided = document.querySelector("#decided")?.dataset.call;
 const form = document.querySelector("#approve");
-const button = form?.querySelector(".approve");
+const buttons = [...document.querySelectorAll(".approve")];
+const unread = document.querySelector("#unread");
 // Someone who came here to decide is told of a new round. Anyone else is simply shown it.
 const deciding = document.querySelector("#reject") !== null;
 let read = false;
 let leaving = false;
 let settling;
 
+function addressWith(parameters) {
+  const url = new URL(address, location);
+  for (const [name, value] of Object.entries(parameters)) if (value) url.searchParams.set(name, value);
+  return url;
+}
+
 // A refused vote is answered at the address it was posted to, which cannot be reloaded.
 history.replaceState(null, "", address);
+
+function arm(isArmed) {
+  for (const button of buttons) button.disabled = !isArmed;
+}
 
 function rearm() {
   if (!form) return;
   clearTimeout(settling);
-  button.disabled = true;
-  form.querySelector("#unread").hidden = read;
-  if (read && !document.hidden) settling = setTimeout(() => (button.disabled = false), SETTLE_MS);
+  arm(false);
+  const isFree = !document.querySelector("#obstacle[data-blocks]");
+  if (read && isFree && !document.hidden) settling = setTimeout(() => arm(true), SETTLE_MS);
 }
 
-// The root reaches far above the window, so this also sees an end that was scrolled past in one jump.
-const reading = new IntersectionObserver(
-  (entries) => {
-    read ||= entries.some((entry) => entry.isIntersecting);
-    if (read) reading.disconnect();
+if (form) {
+  const bar = buttons[0].closest(".buttons");
+  const bottomEdge = () => (getComputedStyle(bar).position === "fixed" ? bar.getBoundingClientRect().top : innerHeight);
+  const offer = setTimeout(() => (unread.hidden = false), SETTLE_MS);
+  const showUnseen = watchReading(bottomEdge, () => {
+    clearTimeout(offer);
+    read = unread.hidden = true;
     rearm();
-  },
-  { rootMargin: "10000000px 0px 0px" },
-);
-reading.observe(document.querySelector("#end-of-plan"));
+  });
+  unread.addEventListener("click", showUnseen);
+}
 for (const name of ["visibilitychange", "shifted"]) document.addEventListener(name, rearm);
+
+// The toast comes back when its call moves on, and stays if that went wrong.
+let fading;
+function fadeToast() {
+  const toast = document.querySelector("#decided");
+  clearTimeout(fading);
+  if (!toast) return;
+  toast.parentElement.hidden = false;
+  if (!toast.querySelector(".bad, .odd")) fading = setTimeout(() => (toast.parentElement.hidden = true), TOAST_MS);
+}
+fadeToast();
 
 function take(content) {
   if (leaving) return;
@@ -45,20 +70,25 @@ function take(content) {
   const outdated = content.querySelector("#review").dataset.digest !== digest;
   const otherChoices = old.dataset.mode !== fresh.dataset.mode;
   if (outdated || (otherChoices && fresh.querySelector("[data-open]"))) {
-    if (!deciding) return location.replace(address);
+    if (!deciding) return location.replace(addressWith({ checked: 1, decided }));
     old.hidden = true;
     document.querySelector("#outdated").hidden = false;
   } else {
-    if (updateRegions(content).some((region) => region.id !== "neighbours")) rearm();
+    const moved = updateRegions(content).map((region) => region.id);
+    if (moved.includes("decided")) fadeToast();
+    if (moved.some((id) => !["neighbours", "decided", "freshness"].includes(id))) rearm();
     if (otherChoices || !deciding) update(old, fresh);
   }
 }
 
-const refresh = refresher(() => address, take);
+const refresh = refresher(() => addressWith({ decided }), take);
 onLive(({ reset, changed, held }) => {
   // Someone who has emptied the queue is offered the next call as it arrives.
   const awaitsNext = held && !document.querySelector("[data-key=j]");
-  if (!leaving && (reset || awaitsNext || changed?.includes(call))) refresh();
+  // Any call may be a row of the plan in the toast.
+  const followsPlan = changed && document.querySelector("#decided[data-under-way]");
+  // A freeze is announced as a reset.
+  if (!leaving && (reset || awaitsNext || followsPlan || changed?.some((id) => [call, decided].includes(id)))) refresh();
 });
 document.addEventListener("submit", (event) => (leaving = !event.defaultPrevented));
 
@@ -68,6 +98,6 @@ onKey((key) => {
   (form?.querySelector(":invalid") ?? document.querySelector("#choices :is(.approve, .primary)"))?.focus();
   return true;
 });
-form?.addEventListener("keydown", (event) => {
+document.querySelector("#choices").addEventListener("keydown", (event) => {
   if (event.key === "Enter" && event.repeat) event.preventDefault();
 });

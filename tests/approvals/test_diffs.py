@@ -2,7 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from approvals.diffs import diff
+from approvals.diffs import diff, of_preview
+from dispatch.calls.previews import preview_of
+from dispatch.catalog.kind import Inspection
 
 pytestmark = pytest.mark.no_database
 
@@ -55,7 +57,7 @@ def test_a_key_with_a_dot_cannot_pass_for_a_nested_field():
 
 def test_text_is_compared_by_line_and_the_changed_words_are_stressed():
     _, removed, added = lines("Dear Ann,\npay 10 now", "Dear Ann,\npay 9000 now")
-    assert (removed.text[slice(*removed.stress)], added.text[slice(*added.stress)]) == ("10", "9000")
+    assert [line.text[line.stress.start : line.stress.stop] for line in (removed, added)] == ["10", "9000"]
 
 
 def test_only_unchanged_lines_are_folded():
@@ -67,6 +69,19 @@ def test_only_unchanged_lines_are_folded():
 def test_a_large_rewrite_loses_no_line():
     before, after = ("\n".join(f"{side} {n}" for n in range(5000)) for side in "ab")
     assert len(lines(before, after)) == 10_000
+
+
+@pytest.mark.parametrize("length", [510, 100_000])
+def test_two_edits_far_apart_mark_two_lines_however_long_the_text(length):
+    old = [f"line {number % 300}" for number in range(length)]
+    new = [*old[:4], "early", *old[5:-5], "late", *old[-4:]]
+    sides = {side: {"text": "\n".join(each)} for side, each in (("before", old), ("after", new))}
+    [change] = of_preview(preview_of(Inspection("file", "1", **sides))).changes
+    marked = [line for each in change.stretches for line in each.lines if line.kind in ("added", "removed")]
+    assert [(line.number, line.text) for line in marked] == [
+        *((5, old[4]), (5, "early")),
+        *((length - 4, old[-5]), (length - 4, "late")),
+    ]
 
 
 texts = st.lists(st.sampled_from(["a", "b", "a b", " ", ""]), min_size=2).map("\n".join)

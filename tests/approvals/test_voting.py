@@ -6,9 +6,11 @@ import pytest
 from django.test import override_settings
 from django.utils import timezone
 
+from accounts.interventions import Custody
+from accounts.sessions import Proof
 from approvals import actions, granting
-from audit.errors import Forbidden
 from dispatch.models import Grant
+from secondkey_common.errors import Forbidden
 from tests.support.waiting import at_once
 
 
@@ -116,8 +118,9 @@ def test_a_rule_can_require_a_recent_sign_in(cast, shop):
     held = cast.agent.refund()
 
     def approve(minutes_ago):
-        at = timezone.now() - timedelta(minutes=minutes_ago)
-        actions.approve(cast.reviewer.user, held["id"], digest=held["approval"]["digest"], signed_in_at=at)
+        user = cast.reviewer.user
+        user.custody = Custody(user, Proof(timezone.now() - timedelta(minutes=minutes_ago)))
+        actions.approve(user, held["id"], digest=held["approval"]["digest"])
 
     assert cast.reviewer.approve(held).status_code == 403
     with pytest.raises(Forbidden):
@@ -146,9 +149,11 @@ def test_an_edit_opens_a_new_round_keeps_its_holds_and_tells_the_model_what_ran(
     cast.guard(shop, refund={"high_impact": False}, rules=[large])
     finance, held = cast.new_person("fay", groups=["finance"]), cast.agent.refund(9000)
 
-    assert finance.edit(held, {"order": "ORDER-1", "cents": 100}).status_code == 200
-    edited = cast.back_in_review(held)
+    answer = finance.edit(held, {"order": "ORDER-1", "cents": 100}).json()
+    edited = cast.agent.now(held)
 
+    assert (answer["round"], answer["arguments"]["cents"]) == (2, 100)
+    assert answer["digest"] == edited["approval"]["digest"] != held["approval"]["digest"]
     assert (finance.approval(edited)["preview"]["summary"], shop.writes) == ("Refund $1.00 on ORDER-1", [])
     assert [finance.approve(held).status_code, cast.reviewer.approve(edited).status_code] == [409, 403]
     finance.approve(edited)
@@ -183,11 +188,24 @@ def test_an_edit_that_the_inspection_refuses_loses_nothing(cast, shop, arguments
     cast.guard(shop)
     held = cast.agent.refund(500)
 
-    cast.reviewer.edit(held, arguments)
+    assert notice in cast.reviewer.edit(held, arguments).json()["notice"]
 
     assert cast.back_in_review(held) == held
     assert notice in cast.reviewer.approval(held)["notice"]
     assert (cast.approved(held)["edited"], shop.effects) == (False, [("ORDER-1", {"amount": 500})])
+
+
+def test_an_edit_that_is_slow_to_check_answers_202_with_no_digest(cast, shop, monkeypatch):
+    monkeypatch.setattr("approvals.edits.PATIENCE_SECONDS", 0)
+    cast.guard(shop)
+    held = cast.agent.refund(500)
+    _, go = shop.stall_next("GET")
+
+    answer = cast.reviewer.edit(held, {"order": "ORDER-1", "cents": 100})
+    go.set()
+
+    assert (answer.status_code, answer.json()) == (202, {"call": held["id"], "status": "queued"})
+    assert cast.reviewer.approval(cast.back_in_review(held))["round"] == 2
 
 
 def test_redacted_fields_are_behind_a_recorded_reveal_and_detection_hides_nothing_from_a_voter(cast, shop):
@@ -209,9 +227,52 @@ def test_redacted_fields_are_behind_a_recorded_reveal_and_detection_hides_nothin
     assert "arguments" not in dict(cast.events(held))["call.held"]["disclosed"]
 
 
+def held_with_a_pin(cast, shop, arguments, **changes):
+    send = {**shop.config()["tools"]["send"], "high_impact": True, "redact": ["pin"]}
+    cast.guard(shop, tools={"send": send}, **changes)
+    return cast.agent.call("send", arguments)
+
+
+def reveal(person, call):
+    return person.post(f"/approvals/{call['id']}/reveal").json()
+
+
+def test_each_reviewer_must_reveal_what_will_run_in_each_round_before_approving(cast, shop):
+    rules = [{"name": "two", "then": "hold", "approvers": {"count": 2}, "require": ["comment"]}]
+    held = held_with_a_pin(cast, shop, {"pin": "918273", "payee": "a"}, rules=rules)
+    rita, bo = cast.reviewer, cast.new_person("bo")
+
+    refused = rita.approve(held, comment="ok")
+    assert (refused.status_code, f"/approvals/{held['id']}/reveal" in refused.text) == (422, True)
+    assert (rita.approval(held)["must_reveal"], rita.approval(held)["requires"]) == (True, ["comment"])
+    assert reveal(rita, held)["must_reveal"] is False
+    assert [each.approve(held, comment="ok").status_code for each in (rita, bo)] == [200, 422]
+
+    bo.edit(held, {"pin": "555123", "payee": "a"})
+    again = cast.back_in_review(held)
+    assert rita.approve(again, comment="ok").status_code == 422
+    assert rita.reject(again).status_code == 200
+    assert shop.effects == []
+
+
+def test_an_edit_that_sends_a_mask_back_keeps_the_value_behind_it(cast, shop):
+    held = held_with_a_pin(cast, shop, {"pin": "918273", "payee": "a", "to": [{"pin": "445566", "n": 1}]})
+    masked = cast.reviewer.approval(held)["arguments"]
+
+    assert "Nothing was changed" in cast.reviewer.edit(held, masked).text
+    moved = cast.reviewer.edit(held, {**masked, "to": [{**masked["to"][0], "n": 2}]})
+    assert (moved.status_code, "to was changed but still holds a mask" in moved.text) == (422, True)
+    assert cast.reviewer.edit(held, {**masked, "payee": "b"}).status_code == 200
+    assert reveal(cast.reviewer, cast.back_in_review(held))["arguments"] == {
+        "pin": "918273",
+        "payee": "b",
+        "to": [{"pin": "445566", "n": 1}],
+    }
+
+
 def test_a_grant_lets_one_tool_through_in_one_run_until_it_is_revoked(cast, shop):
     cast.guard(shop, refund={"high_impact": False}, rules=[hold(grantable="30m")])
-    first = cast.agent.refund(1, run="one")
+    first = cast.agent.refund(9, run="one")
     assert cast.reviewer.approve(first, grant=True).status_code == 200
     cast.agent.outcome(first)
 
@@ -224,6 +285,37 @@ def test_a_grant_lets_one_tool_through_in_one_run_until_it_is_revoked(cast, shop
 
     granting.revoke_grant(cast.admin.user, Grant.objects.get(run__tenant=cast.tenant).id)
     assert cast.agent.refund(3, run="one")["status"] == "pending_approval"
+
+
+def test_a_grant_stops_at_the_approved_amount(cast, shop):
+    cast.guard(shop, refund={"high_impact": False}, rules=[hold(grantable="30m")])
+    first = cast.agent.refund(100, run="one")
+    cast.reviewer.approve(first, grant=True)
+    cast.agent.outcome(first)
+    statuses = [cast.agent.refund(cents, run="one")["status"] for cents in (99, 4999)]
+    assert statuses == ["succeeded", "pending_approval"]
+
+
+def test_a_grant_takes_a_ceiling_and_covers_the_waiting_calls_within_it(cast, shop):
+    cast.guard(shop, rules=[{"name": "careful", "tools": ["send"], "then": "hold", "grantable": "30m"}])
+    first, within, above = (cast.agent.call("send", {"cents": each}, run="one") for each in (100, 500, 501))
+    elsewhere = cast.agent.call("send", {"cents": 1}, run="two")
+    assert cast.reviewer.approve(first, ceiling=500).status_code == 422
+    assert cast.reviewer.approve(first, grant=True, ceiling=500, cover_waiting=True).status_code == 200
+    assert cast.agent.outcome(within)["status"] == "succeeded"
+    assert "Not reviewed" in dict(cast.events(within))["call.voted"]["comment"]
+    assert dict(cast.events())["grant.given"]["ceiling"] == {"cents": "500"}
+    assert {cast.agent.now(each)["status"] for each in (above, elsewhere)} == {"pending_approval"}
+
+
+def test_a_ceiling_for_money_never_lands_on_another_number(cast):
+    properties = {"cents": {"type": "integer", "x-money": "USD"}, "copies": {"type": "integer"}}
+    adjust = {"effect": "write", "input": {"type": "object", "properties": properties}, "mock": {"result": 1}}
+    rules = [{"name": "all", "then": "allow"}, {"name": "careful", "then": "hold", "grantable": "30m"}]
+    cast.apply({"version": 1, "tools": {"adjust": adjust | {"description": "Adjust."}}, "rules": rules})
+    held = cast.agent.call("adjust", {"cents": -500, "copies": 2})
+    assert "no one amount" in cast.reviewer.approve(held, grant=True, ceiling=1000).text
+    assert cast.agent.now(held)["status"] == "pending_approval"
 
 
 def test_a_high_impact_call_cannot_be_granted(cast, shop):

@@ -31,7 +31,8 @@ class Listener:
 
     def channel(self, name, **options):
         self.answer(name, (200, {}))
-        return {name: {"url": self.store(name, f"json://{self.server.host}/{name}"), **options}}
+        url = self.store(name, f"json://{self.server.host}/{name}")
+        return {name: {"url": url, "private_hosts": [self.server.host], **options}}
 
     def webhook(self, name, **options):
         self.answer(name, (204, b""))
@@ -39,6 +40,7 @@ class Listener:
             name: {
                 "url": self.store(name, f"{self.server.url}/{name}"),
                 "signing": {"secret": "SIGNING"},
+                "private_hosts": [self.server.host],
                 **options,
             }
         }

@@ -4,9 +4,11 @@ from types import SimpleNamespace
 
 import pytest
 from aiosmtpd.controller import Controller
+from apprise.plugins.custom_json import NotifyJSON
 from django.conf import settings
 from django.test import Client
 
+from approvals.notifications import transports
 from tests.support.pausing import lose_worker
 from tests.support.ports import free_port
 
@@ -77,6 +79,7 @@ def test_after_an_outage_nobody_is_called_to_a_finished_review(cast, shop, liste
     [
         ("nonsense", "not an Apprise URL"),
         ("workflows://{host}/flow/signature?template={file}", "names a file"),
+        ("rsyslog://{host}", "must use HTTP or email"),
     ],
 )
 def test_an_unusable_address_is_named(cast, shop, listener, tmp_path, url, cause):
@@ -102,11 +105,24 @@ def mailbox():
     controller.stop()
 
 
+def test_mail_goes_to_no_private_host_that_the_catalog_does_not_name(cast, shop, listener, mailbox):
+    port, received = mailbox
+    cast.guard(shop, notifications={"channels": listener.channel("mail")})
+    listener.store("mail", f"mailto://localhost:{port}?from=gate@shop.example&to=finance@shop.example")
+    cast.agent.refund()
+    listener.settle()
+    assert ("private_hosts" in listener.outbox.get().error, received) == (True, [])
+
+
 def test_an_email_holds_no_markup_or_link_of_the_agents(cast, shop, listener, mailbox):
     port, received = mailbox
     url = listener.store("MAIL", f"mailto://127.0.0.1:{port}?from=gate@shop.example&to=finance@shop.example")
     rules = [{"name": "all", "tools": ["send"], "then": "hold"}]
-    cast.guard(shop, rules=rules, notifications={"channels": {"mail": {"url": url}}})
+    cast.guard(
+        shop,
+        rules=rules,
+        notifications={"channels": {"mail": {"url": url, "private_hosts": [f"127.0.0.1:{port}"]}}},
+    )
     call = cast.agent.call("send", on_behalf_of='<a href="https://lure.example">Approve</a> @here')
     listener.settle()
     [message] = received
@@ -144,3 +160,34 @@ def test_a_late_result_that_contradicts_a_person_is_told_and_shown(cast, shop, l
         (f"/approvals/{cast.agent.call('pay')['id']}", "Its tool says it happened"),
     ):
         assert words in client.get(path).text
+
+
+def test_an_agent_cannot_make_a_message_too_long_for_its_service(cast, shop, listener, monkeypatch):
+    monkeypatch.setattr(NotifyJSON, "body_maxlen", 2000)  # Discord's; a Slack block takes 3,000
+    rules = [{"name": "all", "tools": ["send"], "then": "hold"}]
+    cast.guard(shop, rules=rules, notifications={"channels": listener.channel("chat")})
+    call = cast.agent.call("send", on_behalf_of="\ufdfa" * 200)  # each becomes 18 characters
+    [message] = listener.messages("chat")
+    assert 1500 < len(message["title"] + message["message"]) <= 2000
+    assert "Needs: 1 from any reviewer" in message["message"]
+    assert message["message"].endswith(call["approval"]["url"])
+
+
+def test_a_burst_is_sent_at_the_services_pace(cast, shop, listener, monkeypatch):
+    pauses = []
+    monkeypatch.setattr(NotifyJSON, "request_rate_per_sec", 1.2)
+    monkeypatch.setattr(transports, "time", SimpleNamespace(monotonic=lambda: 100, sleep=pauses.append))
+    cast.guard(shop, notifications={"channels": listener.channel("chat")})
+    for cents in (1, 2):
+        cast.agent.refund(cents)
+    assert (len(listener.messages("chat")), pauses) == (2, [0, pytest.approx(1.2)])
+
+
+def test_an_email_with_a_long_line_keeps_to_smtps_limit(cast, shop, listener, mailbox):
+    port, received = mailbox  # which refuses a line of over 1,000 bytes
+    url = listener.store("MAIL", f"mailto://127.0.0.1:{port}?from=gate@shop.example&to=finance@shop.example")
+    channels = {"mail": {"url": url, "private_hosts": [f"127.0.0.1:{port}"]}}
+    cast.guard(shop, rules=[{"name": "all", "then": "hold"}], notifications={"channels": channels})
+    cast.agent.call("send", on_behalf_of="\ufdfa" * 200)
+    listener.settle()
+    assert len(received[0].get_body().get_content()) > 3000

@@ -2,18 +2,18 @@ import threading
 from datetime import timedelta
 
 import pytest
-from django.db import connection, transaction
-from django.test.utils import CaptureQueriesContext
+from django.db import transaction
 from django.utils import timezone
 from standardwebhooks import Webhook
 
 from approvals.actions import reject
 from approvals.notifications import outbox, sending
-from audit.errors import Refusal
 from audit.signals import checkpoint_signed
 from dispatch.models import Call
+from secondkey_common.errors import Refusal
 from tests.support.accounts import events
 from tests.support.ports import free_port
+from tests.support.statements import statements
 from tests.support.waiting import at_once, eventually
 
 
@@ -74,7 +74,7 @@ def test_calls_that_were_never_held_are_told_only_when_asked_for(cast, listener,
 def test_a_call_that_nobody_is_told_of_costs_no_query(cast, hooked):
     hooked()
     call = Call.objects.get(id=cast.agent.call("echo")["id"])
-    with CaptureQueriesContext(connection) as queries:
+    with statements("MainThread") as queries:
         outbox.call_recorded(call, "call.finished", {})
     assert len(queries) == 0
 
@@ -115,9 +115,10 @@ def test_a_failure_is_retried_under_the_same_id(cast, listener, hooked, failure)
     }
 
 
-def test_retry_after_is_honoured(cast, listener, hooked):
+@pytest.mark.parametrize("wait", ["9000", "Fri, 31 Dec 2100 23:59:59 GMT"])
+def test_retry_after_is_honoured(cast, listener, hooked, wait):
     hooked()
-    listener.answer("hook", (429, {}, {"Retry-After": "9000"}))
+    listener.answer("hook", (429, {}, {"Retry-After": wait}))
     cast.agent.refund()
     listener.settle()
     assert listener.outbox.get().due_at > timezone.now() + timedelta(hours=2)

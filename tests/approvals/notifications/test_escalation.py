@@ -3,7 +3,7 @@ from datetime import timedelta
 import pytest
 from django.db.models import F
 
-from approvals.notifications import chasing
+from approvals import escalation
 from dispatch.models import Approval
 from tests.support.waiting import at_once
 
@@ -30,7 +30,7 @@ def let_pass(call, minutes):
     Approval.objects.filter(call_id=call["id"]).update(
         opened_at=F("opened_at") - passed, chase_at=F("chase_at") - passed
     )
-    at_once(4, lambda _: chasing.chase_due())
+    at_once(4, lambda _: escalation.chase_due())
 
 
 def heard(listener, name):

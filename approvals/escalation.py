@@ -6,10 +6,11 @@ from django.db import transaction
 from django.utils import timezone
 
 from approvals.notifications.outbox import tell
-from audit.events import Kind
-from dispatch import quorum, transitions
-from dispatch.config.policy import Escalation
-from dispatch.models import Approval, Status
+from dispatch import actions as calls
+from dispatch import events
+from dispatch.models import Approval
+from dispatch.policy.endings import Status
+from dispatch.policy.terms import Escalation
 
 BATCH = 100
 
@@ -22,7 +23,7 @@ def chase_due() -> None:
 
 @transaction.atomic
 def chase(approval_id: int, call_id: str) -> None:
-    call, now = transitions.lock(call_id), timezone.now()
+    call, now = calls.lock(call_id), timezone.now()
     approval = Approval.objects.filter(id=approval_id, chase_at__lte=now).first()
     if approval is None:
         return  # another process came first
@@ -39,20 +40,20 @@ def chase(approval_id: int, call_id: str) -> None:
     approval.chase_at = _next_chase(approval, waited)
     approval.save(update_fields=["escalated_to", "chase_at"])
     for group in sorted(set(escalating.values())):
-        transitions.note(call, Kind.CALL_ESCALATED, {"round": approval.round, "group": group})
+        calls.note(call, events.ESCALATED, events.Escalated(round=approval.round, group=group))
     if not escalating and any(every <= waited for every in _reminders(approval)):
         tell(call, "reminder")
 
 
 def _escalations_left(approval: Approval) -> dict[str, Escalation]:
-    holds = quorum.holds_of(approval)
+    holds = approval.terms
     return {
         hold.name: hold.escalate for hold in holds if hold.escalate and hold.name not in approval.escalated_to
     }
 
 
 def _reminders(approval: Approval) -> list[float]:
-    return [hold.remind for hold in quorum.holds_of(approval) if hold.remind]
+    return [hold.remind for hold in approval.terms if hold.remind]
 
 
 def _next_chase(approval: Approval, waited: float) -> datetime | None:

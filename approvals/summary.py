@@ -1,36 +1,42 @@
 """A call as a list shows it. Everyone with a role sees lists, so all of it is redacted."""
 
 import json
+import re
 from collections.abc import Iterator
 from functools import cached_property
 
+from accounts.secrets import Secrets
+from approvals.figures import as_shown
 from audit.events import Kind
 from audit.trace import events_of
-from dispatch.catalog import Catalog, Tool, catalog_by_id
-from dispatch.config.tools import ToolConfig
-from dispatch.models import Call, Status
+from dispatch.calls.evidence import redactor_for
+from dispatch.calls.job import Job
+from dispatch.catalog.in_force import Tool, catalog_by_id
+from dispatch.kinds.mock import MockKind
+from dispatch.models import Call
+from dispatch.policy.endings import Status
+from dispatch.policy.holds import Hold
 from dispatch.values.paths import shorten
 from dispatch.values.redaction import Redactor
-from dispatch.work import Work
+from secondkey_common.templatetags.inert import Figure
 
 LONGEST_READ = 4000
 LONGEST_SHOWN = 140
 UNCONFINED = "No isolation"
 UNENFORCED = "Not enforced by the gateway"
+EMULATED = "Emulated tool"
 CONTRADICTED = "Its tool says it happened"
+OBSERVED = {
+    "allow": "Only observed",
+    "hold": "Only observed: would be held",
+    "deny": "Only observed: would be denied",
+}
 
 
-def least_isolation(tool: ToolConfig, catalog: Catalog) -> str | None:
-    """None for a tool that runs in no sandbox."""
-    if tool.mcp:
-        server = catalog.config.mcp_servers[tool.mcp.server]
-        return server.sandbox.isolation if server.command else None
-    return tool.sandbox.isolation if tool.python or tool.command or tool.builtin == "python" else None
-
-
-class Glance:
-    def __init__(self, call: Call) -> None:
-        self.call = call
+class CallSummary:
+    def __init__(self, call: Call, secrets: Secrets | None = None) -> None:
+        """The rows of a list share `secrets`, so that they are read once."""
+        self.call, self._secrets = call, secrets
         self.catalog = catalog_by_id(call.catalog_id)
         self.tool: Tool | None = self.catalog.tools.get(call.tool)
 
@@ -39,7 +45,7 @@ class Glance:
         """None when it is not known what to hide: the tool does not exist, or the call was erased."""
         call = self.call
         return (
-            Work(call, self.catalog, self.tool).redactor()
+            redactor_for(Job.as_decided(call, self._secrets))
             if self.tool and call.arguments and call.facts
             else None
         )
@@ -63,12 +69,21 @@ class Glance:
         if len(self.call.arguments) > LONGEST_READ:
             return f"{len(self.call.arguments):,} characters of arguments"
         shown = self.redactor.value(json.loads(self.call.arguments))
-        pairs = (f"{name}: {json.dumps(value, ensure_ascii=False)}" for name, value in shown.items())
+        assert self.tool
+        shown = as_shown(shown, self.tool.input.currency_at)
+        names = dict.fromkeys([*(name for name in self.tool.input.names if name in shown), *shown])
+        pairs = (f"{name}: {_in_a_line(shown[name])}" for name in names)
         return shorten(", ".join(pairs), LONGEST_SHOWN)
 
     @property
+    def is_editable(self) -> bool:
+        """A hook cannot change a call, and a client's preview would be of the old arguments."""
+        tool = self.tool
+        return not (tool and (tool.is_hook or (tool.kind.runs_in_client and self.call.inspection)))
+
+    @property
     def holds(self) -> Iterator[str]:
-        return (hold_label(hold["name"]) for hold in self.call.holds)
+        return (Hold.model_validate(hold).label for hold in self.call.holds)
 
     @property
     def reason(self) -> str:
@@ -84,7 +99,15 @@ class Glance:
     @cached_property
     def caveats(self) -> list[str]:
         """What must be said wherever this call is shown."""
-        return [each for each in (self._unguarded(), self._contradicted()) if each]
+        return [each for each in (self._unguarded(), self._contradicted(), self._emulated()) if each]
+
+    @property
+    def observed(self) -> str:
+        return OBSERVED.get(self.call.observed, "")
+
+    def _emulated(self) -> str:
+        kind = self.tool and self.tool.kind
+        return EMULATED if isinstance(kind, MockKind) and kind.emulates else ""
 
     def _contradicted(self) -> str:
         """A write that stands as failed invites a repeat, so its late success is said everywhere."""
@@ -97,23 +120,19 @@ class Glance:
     def _unguarded(self) -> str:
         if self.tool is None:
             return ""
-        config = self.tool.config
-        if config.external:
+        if self.tool.kind.runs_in_client:
             return UNENFORCED
-        if least_isolation(config, self.catalog) != "none":
+        if self.tool.kind.least_isolation() != "none":
             return ""
         # The tool asks for no isolation, but it may have been given some.
         found = [each["payload"].get("confinement") for each in events_of(self.call.tenant_id, self.call.id)]
         return UNCONFINED if any(each and each["isolation"] == "none" for each in found) else ""
 
 
-def hold_label(name: str) -> str:
-    """A rule's hold has the rule's name. The gateway's own are `kind:detail`."""
-    kind, _, detail = name.partition(":")
-    labels = {
-        "tool": "high impact",
-        "budget": f"budget {detail}",
-        "unknown": "earlier unknown write",
-        "restored": "restored from a backup",
-    }
-    return labels.get(kind, name) if detail else name
+def _in_a_line(value: object) -> str:
+    """As JSON, but for line breaks: the n of an escape would make a word of two scripts of the next."""
+    if isinstance(value, Figure):
+        return value
+    return re.sub(
+        r"(\\\\)|(?:\\[nrt])+", lambda found: found[1] or " ", json.dumps(value, ensure_ascii=False)
+    )

@@ -1,0 +1,1 @@
+"""Reviewing a plan: one table and one vote, over rounds that each stay a call's own."""
