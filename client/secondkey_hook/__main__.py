@@ -1,0 +1,3 @@
+from secondkey_hook.cli import main
+
+raise SystemExit(main())
