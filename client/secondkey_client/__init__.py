@@ -3,7 +3,7 @@
 from secondkey_client.asynchronous import AsyncSecondkey
 from secondkey_client.errors import NotExecuted, Refused, SecondkeyError, ToolError, Unavailable
 from secondkey_client.external import Claim, current_claim
-from secondkey_client.objects import Approval, Attachment, Call, CallError, Turn
+from secondkey_client.objects import Approval, Attachment, Call, CallError, Plan, Turn
 from secondkey_client.synchronous import Secondkey
 
 __all__ = [
@@ -14,6 +14,7 @@ __all__ = [
     "CallError",
     "Claim",
     "NotExecuted",
+    "Plan",
     "Refused",
     "Secondkey",
     "SecondkeyError",

@@ -8,8 +8,16 @@ from typing import Any, ParamSpec, Self, TypeVar, Unpack, cast
 
 import httpx2
 
-from secondkey_client.objects import Call, Format, Json, Turn
-from secondkey_client.operations import CallOptions, Operations, Settings, ToolOptions, TurnOptions
+from secondkey_client.objects import Call, Format, Json, Plan, Turn
+from secondkey_client.operations import (
+    CallOptions,
+    Operations,
+    PlannedCalls,
+    PlanOptions,
+    Settings,
+    ToolOptions,
+    TurnOptions,
+)
 from secondkey_client.steps import LIMITS, Finished, Invoke, Raised, Sleep, Step, Steps, advance
 
 P = ParamSpec("P")
@@ -17,6 +25,8 @@ T = TypeVar("T")
 
 
 class AsyncSecondkey(Operations):
+    """`Secondkey` for asyncio, with the same methods and settings."""
+
     def __init__(
         self,
         url: str | None = None,
@@ -55,6 +65,21 @@ class AsyncSecondkey(Operations):
 
     async def cancel(self, call: Call | str) -> Call:
         return await self._carry_out(self._cancel(call))
+
+    async def plan(self, calls: PlannedCalls, **options: Unpack[PlanOptions]) -> Plan:
+        return await self._carry_out(self._plan(calls, options))
+
+    async def submit_plan(self, calls: PlannedCalls, **options: Unpack[PlanOptions]) -> Plan:
+        return await self._carry_out(self._plan(calls, options, until_held=True))
+
+    async def wait_plan(self, plan: Plan | str, *, timeout: float | None = None) -> Plan:
+        return await self._carry_out(self._wait_plan(plan, timeout))
+
+    async def get_plan(self, plan: Plan | str) -> Plan:
+        return await self._carry_out(self._get_plan(plan))
+
+    async def cancel_plan(self, plan: Plan | str) -> Plan:
+        return await self._carry_out(self._cancel_plan(plan))
 
     async def get_run(self) -> Json:
         return await self._carry_out(self._on_run("GET"))

@@ -4,11 +4,12 @@ from secondkey_client.objects import Call
 
 
 class SecondkeyError(Exception):
-    """The base of what the client raises."""
+    """The base of `Refused`, `Unavailable` and `NotExecuted`."""
 
 
 class Refused(SecondkeyError):
-    """The request itself is at fault: a bad key, say, or an idempotency key used for something else."""
+    """The request itself is at fault, such as a bad key, or an idempotency key that was used for something
+    else. It has `status` and `detail`."""
 
     def __init__(self, status: int, detail: str) -> None:
         super().__init__(status, detail)
@@ -20,7 +21,8 @@ class Refused(SecondkeyError):
 
 
 class Unavailable(SecondkeyError):
-    """The gateway gave no answer in time. It may have taken the request all the same."""
+    """The client gave up after `patience` seconds. The gateway may have received the call. Try again with
+    this exception's `idempotency_key`, or with the same response."""
 
     def __init__(self, message: str, idempotency_key: str | None = None) -> None:
         super().__init__(message)
@@ -29,7 +31,7 @@ class Unavailable(SecondkeyError):
 
 
 class NotExecuted(SecondkeyError):
-    """A guarded function was not run here. `call` says why."""
+    """A guarded function was not run here. Its `call` says why."""
 
     def __init__(self, call: Call) -> None:
         super().__init__(call)
@@ -40,7 +42,8 @@ class NotExecuted(SecondkeyError):
 
 
 class ToolError(Exception):
-    """For a guarded function to raise when it fails and is certain that it changed nothing."""
+    """Raise `ToolError(code, message)` in a guarded function that failed and is certain that it changed
+    nothing."""
 
     def __init__(self, code: str, message: str) -> None:
         super().__init__(code, message)

@@ -20,6 +20,7 @@ Status = Literal[
     "expired",
     "stale",
     "cancelled",
+    "unreported",
 ]
 
 
@@ -57,6 +58,8 @@ class Call:
     truncated: bool = False
     edited: bool = False
     raw: Json = field(default_factory=dict, repr=False, compare=False)
+    emulated: bool = False  # a model stood in for the tool
+    connect_url: str | None = None  # show it to the user, and never to the model
 
     @property
     def is_error(self) -> bool:
@@ -86,7 +89,22 @@ class Call:
             truncated=raw.get("truncated", False),
             edited=raw.get("edited", False),
             raw=raw,
+            emulated=raw.get("emulated", False),
+            connect_url=raw.get("connect_url"),
         )
+
+
+@dataclass(frozen=True)
+class Plan:
+    id: str
+    done: bool
+    calls: list[Call]  # one for each that was proposed, in order
+    approval: Approval | None  # while its calls wait for one vote
+
+    @classmethod
+    def from_json(cls, raw: Json) -> "Plan":
+        approval = _approval(raw["approval"]) if raw["approval"] else None
+        return cls(raw["id"], raw["done"], [Call.from_json(each) for each in raw["calls"]], approval)
 
 
 @dataclass(frozen=True)

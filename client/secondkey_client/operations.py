@@ -4,7 +4,7 @@ import copy
 import os
 import uuid
 from collections import ChainMap
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import partial
 from typing import Any, Self, TypedDict
@@ -12,7 +12,7 @@ from urllib.parse import quote, urlsplit
 
 from secondkey_client.errors import NotExecuted, Refused, Unavailable
 from secondkey_client.external import Claim, External, Outcome
-from secondkey_client.objects import Call, Format, Json, Turn
+from secondkey_client.objects import Call, Format, Json, Plan, Turn
 from secondkey_client.providers import for_sdk, turn_from
 from secondkey_client.steps import Deadline, Endpoint, Invoke, Sleep, Steps
 
@@ -22,33 +22,77 @@ SHORT_POLL = 1.0
 
 
 class Settings(TypedDict, total=False):
-    strict: bool  # list strict schemas, and let null stand for an omitted field
-    native_waiting: bool  # use the provider's own way of saying that a call is still running
-    on_hold: Callable[[Call], object]  # told of each call that is waiting for a person
-    # Seconds to keep trying a request that was never acknowledged. Waiting on a call outlasts any outage.
+    strict: bool
+    """List strict schemas, and let null stand for an omitted field. Off by default."""
+    native_waiting: bool
+    """Use the provider's own way of saying that a call is still running. Off by default."""
+    on_hold: Callable[[Call], object]
+    """Called with each call that waits for a person. `call.approval.url` is its page."""
     patience: float
+    """Seconds to keep trying a request that was never acknowledged, 60 by default. Once the gateway has
+    acknowledged a call, the client waits through any outage."""
 
 
 class ToolOptions(TypedDict, total=False):
     toolset: str
+    """List only the tools in this toolset."""
     q: str
+    """List only the best matches for these words."""
+    max_tools: int
+    """The most tools to accept, for a server that takes more than its format's provider does."""
 
 
 class CallOptions(TypedDict, total=False):
-    idempotency_key: str | None  # by default a new one, which covers this method's own retries
-    id: str | None  # the provider's id for the call
+    idempotency_key: str | None
+    """By default it is a new key, which covers this method's own retries. To make the same write twice on
+    purpose, give each its own key."""
+    join: bool
+    """A repeat of an open or `unknown` write joins it. On by default, unless you give an
+    `idempotency_key`."""
+    id: str | None
+    """The provider's id for the call."""
+    turn: str | int | None
+    """A name for the model's message, so that duplicates in it run once."""
+    finish_reason: str | None
+    """Why that message ended. A call from a cut message does not run."""
     timeout: float | None
+    """The most seconds to wait. Then it is returned in its current state, and is not cancelled."""
+
+
+# Each is a tool's name and its arguments.
+PlannedCalls = Iterable[tuple[str, Json | str | None]]
+
+
+class PlanOptions(TypedDict, total=False):
+    title: str
+    """Reviewers are shown it as the agent's words."""
+    independent: bool
+    """Later calls continue if one fails or is excluded."""
+    idempotency_key: str | None
+    """By default it is a new key, which covers this method's own retries."""
+    timeout: float | None
+    """The most seconds to wait. Then it is returned in its current state, and is not cancelled."""
 
 
 class TurnOptions(TypedDict, total=False):
     format: Format
+    """The provider's format. Give it for a message on its own, such as one put together from a stream."""
     turn: str | int
+    """A name for the turn, unique in its run. A whole response needs none: it is always the same turn."""
+    finish_reason: str | None
+    """Why the model stopped. Give it for a message on its own."""
     usage: Any
+    """The provider's usage object. By default it is the response's."""
     model: str
+    """The model's name. Bedrock's response has none, so give it there if a budget counts cost."""
     prompt_version: str
+    """A label for the audit log."""
     after: dict[int, list[int]]
+    """`{2: [0, 1]}`: the call at position 2 needs those at 0 and 1 to succeed."""
     partial: bool
+    """Answer open calls as waiting, so that the conversation can go on."""
     timeout: float | None
+    """The most seconds to wait. Then it is returned in its current state, and is not cancelled."""
 
 
 class Operations:
@@ -61,6 +105,7 @@ class Operations:
         if not _fits_a_header(key):
             raise ValueError("Give the agent's key, or set SECONDKEY_KEY. `secondkey agent add` makes one.")
         self._run: str | None = None
+        self._task: str | None = None
         self._endpoint = Endpoint(url.rstrip("/"), key, settings.get("patience", 60))
         self._principal: str | Json | None = None
         self._modes = {name: True for name in ("strict", "native_waiting") if settings.get(name)}
@@ -72,10 +117,15 @@ class Operations:
         """The run and the principal that this client's calls name."""
         return self._run, self._principal
 
-    def for_run(self, run: str | None, *, on_behalf_of: str | Json | None = None) -> Self:
-        """A client for one task or conversation. It shares this one's connections and external tools."""
+    def for_run(
+        self, run: str | None, *, on_behalf_of: str | Json | None = None, task: str | None = None
+    ) -> Self:
+        """A client for one task or conversation. It shares this one's connections and external tools.
+
+        `task` is what the user asked for, in their own words. It vouches for the values in it.
+        """
         scoped = copy.copy(self)
-        scoped._run, scoped._principal = run, on_behalf_of
+        scoped._run, scoped._principal, scoped._task = run, on_behalf_of, task
         # A function guarded for one run may close over that run's user, so no other run may be given it.
         scoped._externals = self._externals.new_child()
         return scoped
@@ -102,17 +152,23 @@ class Operations:
         ran: list[Outcome] | None = None,
     ) -> Steps[Call]:
         _check_names(options, CallOptions)
-        deadline, key = Deadline(options.get("timeout")), options.get("idempotency_key") or uuid.uuid4().hex
-        if not _fits_a_header(key):
-            raise ValueError("An idempotency key must be printable ASCII, with no space at either end.")
+        deadline, key = Deadline(options.get("timeout")), _key(options.get("idempotency_key"))
         body = self._body(
-            tool=tool, arguments=arguments, id=options.get("id"), strict=self._modes.get("strict")
+            tool=tool,
+            arguments=arguments,
+            strict=self._modes.get("strict"),
+            join=options.get("join", not options.get("idempotency_key")),
+            **{name: options.get(name) for name in ("id", "turn", "finish_reason")},
         )
         propose = partial(self._endpoint.request, "POST", "/calls", body, idempotency_key=key)
         call = Call.from_json((yield from propose(params=_waiting(deadline))))
         # Proposing it again answers as soon as it is held, where reading it would wait through the hold.
         again = propose if until_held else partial(self._endpoint.request, "GET", _path(call))
-        return (yield from self._follow(call, again, deadline, until_held=until_held, ran=ran))
+        followed = yield from self._follow(call, again, deadline, until_held=until_held, ran=ran)
+        if call.raw.get("joined") and followed.is_done and not followed.raw.get("joined"):
+            # Only the answer to this request tells the model that its call was not run a second time.
+            return Call.from_json((yield from propose(params={"wait": 0}, until=Deadline(None))))
+        return followed
 
     def _wait(self, call: Call | str, timeout: float | None) -> Steps[Call]:
         deadline, read = Deadline(timeout), partial(self._endpoint.request, "GET", _path(call))
@@ -126,7 +182,46 @@ class Operations:
     def _cancel(self, call: Call | str) -> Steps[Call]:
         return Call.from_json((yield from self._endpoint.request("POST", f"{_path(call)}/cancel")))
 
+    def _plan(self, calls: PlannedCalls, options: PlanOptions, *, until_held: bool = False) -> Steps[Plan]:
+        _check_names(options, PlanOptions)
+        deadline, key = Deadline(options.get("timeout")), _key(options.get("idempotency_key"))
+        body = self._body(
+            calls=[_planned(each) for each in calls],
+            strict=self._modes.get("strict"),
+            **{name: options.get(name) for name in ("title", "independent")},
+        )
+        propose = partial(self._endpoint.request, "POST", "/plans", body, idempotency_key=key)
+        plan = Plan.from_json((yield from propose(params=_waiting(deadline))))
+        return (yield from self._follow_plan(plan, deadline, until_held=until_held))
+
+    def _wait_plan(self, plan: Plan | str, timeout: float | None) -> Steps[Plan]:
+        deadline = Deadline(timeout)
+        return (yield from self._follow_plan((yield from self._get_plan(plan)), deadline))
+
+    def _get_plan(self, plan: Plan | str) -> Steps[Plan]:
+        return Plan.from_json(
+            (yield from self._endpoint.request("GET", _plan_path(plan), params={"wait": 0}))
+        )
+
+    def _cancel_plan(self, plan: Plan | str) -> Steps[Plan]:
+        return Plan.from_json((yield from self._endpoint.request("POST", f"{_plan_path(plan)}/cancel")))
+
+    def _follow_plan(self, plan: Plan, deadline: Deadline, *, until_held: bool = False) -> Steps[Plan]:
+        told: set[str] = set()
+        read = partial(self._endpoint.request, "GET", _plan_path(plan))
+        # Reading it waits through holds, so it must be brief if a new hold is of interest.
+        poll = SHORT_POLL if self._on_hold or until_held else LONG_POLL
+        while not plan.done:
+            yield from self._tend(plan.calls, told, [], deadline)
+            is_held = plan.approval or any(call.is_held and call.raw.get("joined") for call in plan.calls)
+            if (until_held and is_held) or not (fresh := (yield from _within(deadline, read, poll))):
+                break
+            plan = Plan.from_json(fresh)
+        return plan
+
     def _on_run(self, method: str, body: Json | None = None, action: str = "") -> Steps[Json]:
+        if body and "task" in body:
+            self._task = None  # or the next call would put the old one back
         return (
             yield from self._endpoint.request(method, f"/runs/{_segment(self._named_run())}{action}", body)
         )
@@ -201,8 +296,13 @@ class Operations:
         for call in calls:
             if call.raw.get("claimable") and call.tool in self._externals:
                 call = yield from self._run_here(call, ran)
-            if self._on_hold and call.is_held and call.approval and call.approval.digest not in told:
-                told.add(call.approval.digest)
+            if (
+                self._on_hold
+                and call.is_held
+                and call.approval
+                and call.id + call.approval.digest not in told
+            ):
+                told.add(call.id + call.approval.digest)
                 yield Invoke(partial(self._on_hold, call))
             tended.append(call)
         if any(call.raw.get("claimable") for call in tended):
@@ -212,7 +312,10 @@ class Operations:
 
     def _run_here(self, call: Call, ran: list[Outcome]) -> Steps[Call]:
         try:
-            claimed = yield from self._endpoint.request("POST", f"{_path(call)}/claim")
+            # The key lets a retry recover a lost answer, and is this attempt's alone.
+            claimed = yield from self._endpoint.request(
+                "POST", f"{_path(call)}/claim", idempotency_key=uuid.uuid4().hex, until=Deadline(None)
+            )
         except Refused as refusal:
             if refusal.status != 409:
                 raise
@@ -231,7 +334,7 @@ class Operations:
             return Call.from_json((yield from report(token | outcome.bare_report())))
 
     def _body(self, **fields: Any) -> Json:
-        fields |= {"run": self._run, "on_behalf_of": self._principal}
+        fields |= {"run": self._run, "on_behalf_of": self._principal, "task": self._task}
         return {name: value for name, value in fields.items() if value is not None}
 
     def _named_run(self) -> str:
@@ -271,6 +374,22 @@ def _waiting(deadline: Deadline, poll: float = LONG_POLL) -> Json:
 
 def _path(call: Call | str) -> str:
     return f"/calls/{_segment(call if isinstance(call, str) else call.id)}"
+
+
+def _plan_path(plan: Plan | str) -> str:
+    return f"/plans/{_segment(plan if isinstance(plan, str) else plan.id)}"
+
+
+def _planned(call: object) -> Json:
+    if not isinstance(call, tuple | list) or len(call) != 2:
+        raise TypeError(f"Each call of a plan is a pair of a tool and its arguments, not {call!r:.80}.")
+    return {"tool": call[0], "arguments": call[1]}
+
+
+def _key(given: str | None) -> str:
+    if given and not _fits_a_header(given):
+        raise ValueError("An idempotency key must be printable ASCII, with no space at either end.")
+    return given or uuid.uuid4().hex
 
 
 def _segment(name: str) -> str:

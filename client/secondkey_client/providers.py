@@ -9,6 +9,8 @@ from typing import Any
 from secondkey_client.objects import Format, Json
 from secondkey_client.steps import to_json
 
+UNFINISHED = "unfinished"  # of a stream that broke off before it gave a reason
+
 
 def turn_from(response: Any, format: Format | None) -> Json:
     """The fields of a turn, from a whole response or, given the format, from the message alone."""
@@ -19,10 +21,27 @@ def turn_from(response: Any, format: Format | None) -> Json:
             raise ValueError("Pass the provider's whole response, or name the message's format.")
         return {"format": format, "message": dumped, "turn": uuid.uuid4().hex}
     detected, message, usage, model, identifier = found
-    turn = {"format": format or detected, "message": message, "usage": usage, "model": model}
+    turn = {"format": format or detected, "message": message, "usage": usage, "model": model or None}
     # The same response gives the same turn, even to a process that has restarted. Ids alone may repeat.
     name = hashlib.sha256(to_json([identifier, turn], sort_keys=True).encode()).hexdigest()[:32]
-    return turn | {"turn": name if identifier else uuid.uuid4().hex}
+    ending = _finish_reason(detected, dumped, response)
+    return turn | {"turn": name if identifier else uuid.uuid4().hex, "finish_reason": ending}
+
+
+def _finish_reason(format: Format, dumped: Json, response: Any) -> str | None:
+    if format == "openai-chat":
+        # The SDK names a stream's snapshot so. Other servers may give no reason, but a cut shows as bad JSON.
+        unstated = UNFINISHED if type(response).__name__.startswith("Parsed") else None
+        return _only(dumped["choices"]).get("finish_reason") or unstated
+    if format == "anthropic":  # its SDK mends cut arguments, so only the reason shows that they are whole
+        return dumped.get("stop_reason") or UNFINISHED
+    if format == "openai-responses":
+        reason: str | None = (dumped.get("incomplete_details") or {}).get("reason") or dumped.get("status")
+        return reason
+    if format == "bedrock":
+        return dumped.get("stopReason")
+    candidate = _only(dumped.get("candidates"))
+    return candidate.get("finishReason") or candidate.get("finish_reason")
 
 
 def _parts(response: Json) -> tuple[Format, Any, Any, Any, Any] | None:

@@ -8,8 +8,16 @@ from typing import Any, ParamSpec, Self, TypeVar, Unpack, cast
 
 import httpx2
 
-from secondkey_client.objects import Call, Format, Json, Turn
-from secondkey_client.operations import CallOptions, Operations, Settings, ToolOptions, TurnOptions
+from secondkey_client.objects import Call, Format, Json, Plan, Turn
+from secondkey_client.operations import (
+    CallOptions,
+    Operations,
+    PlannedCalls,
+    PlanOptions,
+    Settings,
+    ToolOptions,
+    TurnOptions,
+)
 from secondkey_client.steps import LIMITS, Finished, Invoke, Raised, Sleep, Step, Steps, advance
 
 P = ParamSpec("P")
@@ -19,7 +27,8 @@ T = TypeVar("T")
 class Secondkey(Operations):
     """One agent's connection to a gateway. Threads may share it.
 
-    `url` and `key` default to SECONDKEY_URL and SECONDKEY_KEY. Pass `http` for proxies or certificates.
+    `url` and `key` default to `SECONDKEY_URL` and `SECONDKEY_KEY`. `http` is your own httpx2 client, for
+    proxies or certificates.
     """
 
     def __init__(
@@ -38,7 +47,8 @@ class Secondkey(Operations):
         return self._carry_out(self._tools(format, options))
 
     def answer(self, response: Any, **options: Unpack[TurnOptions]) -> list[Json]:
-        """Run the calls in a provider's response, and return the messages to append after the model's own."""
+        """Run the calls in a provider's response, and return the messages to append after the model's own. At
+        `timeout`, raise `TimeoutError`."""
         return self._carry_out(self._answer(response, options))
 
     def turn(self, response: Any, **options: Unpack[TurnOptions]) -> Turn:
@@ -46,7 +56,7 @@ class Secondkey(Operations):
         return self._carry_out(self._turn(response, options))
 
     def call(self, tool: str, arguments: Json | str | None = None, **options: Unpack[CallOptions]) -> Call:
-        """Propose a call and wait for its end, through any hold. At `timeout`, it is given as it stands."""
+        """Propose a call and wait for its end, through any hold."""
         return self._carry_out(self._call(tool, arguments, options))
 
     def submit(self, tool: str, arguments: Json | str | None = None, **options: Unpack[CallOptions]) -> Call:
@@ -54,24 +64,47 @@ class Secondkey(Operations):
         return self._carry_out(self._call(tool, arguments, options, until_held=True))
 
     def wait(self, call: Call | str, *, timeout: float | None = None) -> Call:
-        """Wait for the end of a call, which another process may have proposed."""
+        """Wait for the end of a call. Give the call or its id, from any process."""
         return self._carry_out(self._wait(call, timeout))
 
     def get(self, call: Call | str) -> Call:
+        """The call in its current state."""
         return self._carry_out(self._get(call))
 
     def cancel(self, call: Call | str) -> Call:
+        """Withdraw its approval, or stop a read. A write that has started is returned unchanged."""
         return self._carry_out(self._cancel(call))
+
+    def plan(self, calls: PlannedCalls, **options: Unpack[PlanOptions]) -> Plan:
+        """Propose `(tool, arguments)` pairs for one review, and wait for the end of them all."""
+        return self._carry_out(self._plan(calls, options))
+
+    def submit_plan(self, calls: PlannedCalls, **options: Unpack[PlanOptions]) -> Plan:
+        """Like `plan`, but return as soon as it is held for approval."""
+        return self._carry_out(self._plan(calls, options, until_held=True))
+
+    def wait_plan(self, plan: Plan | str, *, timeout: float | None = None) -> Plan:
+        """Wait for the end of a plan. Give the plan or its id, from any process."""
+        return self._carry_out(self._wait_plan(plan, timeout))
+
+    def get_plan(self, plan: Plan | str) -> Plan:
+        """The plan in its current state."""
+        return self._carry_out(self._get_plan(plan))
+
+    def cancel_plan(self, plan: Plan | str) -> Plan:
+        """Cancel its calls that have not started."""
+        return self._carry_out(self._cancel_plan(plan))
 
     def get_run(self) -> Json:
         """The run's usage and budgets."""
         return self._carry_out(self._on_run("GET"))
 
     def update_run(self, **fields: Any) -> Json:
-        """Set the run's task, toolset, deadline, budgets, outcome or answer."""
+        """Set the run's `task`, `toolset`, `deadline`, `budgets`, `outcome` or `answer`."""
         return self._carry_out(self._on_run("PUT", fields))
 
     def cancel_run(self) -> Json:
+        """Cancel the run's open calls, and every later one."""
         return self._carry_out(self._on_run("POST", action="/cancel"))
 
     def external(self, tool: str | None = None) -> Callable[[Callable[P, T]], Callable[P, T]]:
@@ -95,6 +128,7 @@ class Secondkey(Operations):
         return decorate
 
     def close(self) -> None:
+        """Close the connections. Leaving a `with` block does the same."""
         self._http.close()
 
     def __enter__(self) -> Self:

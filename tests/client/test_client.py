@@ -191,6 +191,7 @@ def test_with_native_waiting_the_models_own_wait_brings_the_outcome(gateway, ser
     def says(name, arguments):
         return {
             "type": "message",
+            "stop_reason": "tool_use",
             "content": [{"type": "tool_use", "id": name, "name": name, "input": arguments}],
         }
 
@@ -213,3 +214,14 @@ def test_null_stands_for_an_omitted_field_only_for_a_strict_client(gateway, serv
     assert (listed["strict"], listed["parameters"]["required"]) == (True, ["order", "cents", "note"])
     assert strict.submit("refund_order", {**REFUND, "note": None}).is_held
     assert gateway.submit("refund_order", {**REFUND, "note": None}).status == "invalid"
+
+
+def test_a_runs_task_goes_with_its_calls_until_it_is_changed(cast, shop):
+    cast.guard(shop)
+    with Secondkey(cast.agent.url, cast.agent.bearer) as client:
+        gateway = client.for_run("r", task="Say hello.")
+        gateway.call("echo", {"n": 1})
+        assert gateway.get_run()["task"] == "Say hello."
+        gateway.update_run(task="Say goodbye.")
+        gateway.call("echo", {"n": 2})
+        assert gateway.get_run()["task"] == "Say goodbye."

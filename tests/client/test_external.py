@@ -78,13 +78,10 @@ class LosingOnce(httpx2.HTTPTransport):
         raise httpx2.ReadError("lost")
 
 
-def test_a_claim_whose_answer_is_lost_runs_nowhere_and_goes_to_a_person(connect, cast):
-    cast.apply({"version": 1, "tools": {"pay": {**PAY, "timeout": 1}}, "rules": RULES})
-    pay, paid = guard(connect(http=httpx2.Client(transport=LosingOnce("/claim"))))
-    with pytest.raises(NotExecuted) as refusal:
-        pay(1)
-    assert (refusal.value.call.status, paid) == ("unknown", [])
-    assert Call.objects.get(tenant=cast.tenant).attempts == 1
+def test_a_claim_whose_answer_is_lost_is_asked_for_again_and_the_function_runs_once(connect):
+    transport = LosingOnce("/claim")
+    pay, paid = guard(connect(http=httpx2.Client(transport=transport)))
+    assert (pay(1), paid, transport.has_lost) == ({"paid": 1}, [("ada", 1)], True)
 
 
 def test_a_report_whose_answer_is_lost_is_sent_again_and_the_function_runs_once(connect, cast):
@@ -99,7 +96,9 @@ def test_a_models_call_runs_the_function_too_and_is_answered_once(connect, parti
     gateway = connect()
     guard(gateway)
     blocks = [{"type": "tool_use", "id": f"t{n}", "name": "pay", "input": {"cents": n}} for n in (1, 2)]
-    (message,) = gateway.answer({"type": "message", "content": blocks}, partial=partial)
+    (message,) = gateway.answer(
+        {"type": "message", "content": blocks, "stop_reason": "tool_use"}, partial=partial
+    )
     assert [block["content"] for block in message["content"]] == ['{"paid":1}', '{"paid":2}']
     assert gateway.answer({"type": "message", "content": []}) == []
 

@@ -14,6 +14,7 @@ from secondkey_client import AsyncSecondkey
 from tests.support.restarts import in_new_process
 from tests.support.reviewing import held_calls, review, reviewing
 from tests.support.upstream import scripted_upstream
+from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.no_database
 
@@ -115,6 +116,81 @@ class TestOpenAIAgents:
         with reviewing(cast, lambda _: False) as seen:
             asyncio.run(forced(saved))
         assert (len(seen), shop.writes) == (2, [])
+
+    async def rejected(self, connect, saved):
+        from agents import Runner, RunState
+
+        async with connect() as gateway:
+            _, agent = await self.start(gateway, "pause", first_step=2)
+            state = await RunState.from_string(agent, saved)
+            for item in state.get_interruptions():
+                state.reject(item)
+            return (await Runner.run(agent, state)).final_output
+
+    def test_the_sdks_own_reject_withdraws_the_call(self, connect, cast, shop):
+        saved = asyncio.run(self.until_paused(connect)).to_state().to_string()
+        assert len(held_calls(cast)) == 2
+        assert in_new_process(self.rejected, connect, saved) == "Done."
+        assert (held_calls(cast), shop.writes) == ([], [])
+
+    def test_a_rejected_call_is_withdrawn_though_a_message_follows_it(self, connect, cast, shop):
+        from agents import Runner, RunState
+
+        async def resumed(saved):
+            async with connect() as gateway:
+                _, agent = await self.start(gateway, "pause", first_step=2)
+                state = await RunState.from_string(agent, saved)
+                for item in state.get_interruptions():
+                    state.reject(item)
+                state.add_input("Do something else.")
+                await Runner.run(agent, state)
+
+        asyncio.run(resumed(asyncio.run(self.until_paused(connect)).to_state().to_string()))
+        assert (held_calls(cast), shop.writes) == ([], [])
+
+    def test_rejecting_a_tool_for_good_runs_none_of_its_other_calls(self, connect, cast, shop):
+        from agents import Agent, Runner
+        from agents.testing import ScriptedModel, assistant_message, function_call
+        from secondkey_client.adapters.openai_agents import SecondkeyTools
+
+        def refund(cents, order="ORDER-1"):
+            return function_call("refund_order", {"order": order, "cents": cents}, call_id=f"c{cents}")
+
+        steps = [
+            [refund(1)],
+            [refund(2), refund(90_000, "ORDER-2")],
+            [refund(3)],
+            [assistant_message("Done.")],
+        ]
+        of_another_run = [
+            refund(4).model_dump(),
+            {"type": "function_call_output", "call_id": "c4", "output": "ok"},
+        ]
+
+        async def converse():
+            async with connect() as gateway:
+                tools = await SecondkeyTools(gateway, holds="pause").load()
+                agent = Agent(name="Support", model=ScriptedModel(steps), tools=tools)
+                state = (
+                    await Runner.run(agent, [*of_another_run, {"role": "user", "content": "Go."}])
+                ).to_state()
+                [item] = state.get_interruptions()
+                state.reject(item, always_reject=True)
+                return (await Runner.run(agent, state)).final_output
+
+        large = {"name": "large", "tools": ["refund_order"], "when": "args.cents > 1000", "then": "hold"}
+        cast.guard(shop, refund={"high_impact": False}, rules=[large])
+        assert asyncio.run(converse()) == "Done."
+        assert (held_calls(cast), [body["amount"] for _, body in shop.effects]) == ([], [1, 2])
+
+    def test_the_model_is_not_told_that_a_call_which_ran_was_rejected(self, connect, cast, shop):
+        from agents import UserError
+
+        saved = asyncio.run(self.until_paused(connect)).to_state().to_string()
+        review(cast, is_small)
+        eventually(lambda: shop.effects)
+        with pytest.raises(UserError, match="a reviewer had approved it"):
+            asyncio.run(self.rejected(connect, saved))
 
 
 class TestLangChain:
@@ -278,3 +354,25 @@ def test_each_framework_is_given_images_in_its_own_form(connect, cast, shop):
         upstream.routes["GET /photo"] = (200, b"GIF89a\x00\xff\x00", {"Content-Type": "image/gif"})
         cast.guard(shop, tools={"photo": {"effect": "read", "http": {"url": f"{upstream.url}/photo"}}})
         assert asyncio.run(images()) == ("R0lGODlhAP8A",) * 3
+
+
+def test_an_adapter_loads_more_tools_than_openai_takes_and_says_so(gateway, cast):
+    from secondkey_client.adapters.langchain import load_tools
+
+    tools = {f"t{n}": {"effect": "read", "mock": {}} for n in range(129)}
+    cast.apply({"version": 1, "tools": tools, "rules": [{"name": "all", "then": "allow"}]})
+    with pytest.warns(UserWarning, match="There are 129 tools"):
+        assert len(load_tools(gateway)) == 129
+
+
+def test_a_null_count_of_tokens_is_not_taken_for_a_cut():
+    from agents import Agent, ModelResponse, Usage
+    from openai.types.responses import ResponseFunctionToolCall
+    from secondkey_client.adapters.openai_agents_messages import _was_cut
+
+    call, usage = (
+        ResponseFunctionToolCall(type="function_call", call_id="a", name="it", arguments="{}"),
+        Usage(),
+    )
+    usage.output_tokens = None
+    assert not _was_cut(ModelResponse([call], usage, None), call, Agent("helper"))

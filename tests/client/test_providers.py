@@ -12,6 +12,7 @@ from tests.support.upstream import scripted_upstream
 pytestmark = pytest.mark.no_database
 
 PNG = b"\x89PNG\r\n\x1a\n pixels"
+MODELS = {"gemini": "gemini-3-pro", "bedrock": "us.amazon.nova-pro-v1:0"}
 
 
 @pytest.fixture(autouse=True)
@@ -41,7 +42,7 @@ def test_a_real_client_takes_the_tools_and_the_answers_as_they_come(provider, ga
         with reviewing(cast):
             while replies:
                 response, said = ask(conversation, tools)
-                conversation += [*said, *gateway.answer(response)]
+                conversation += [*said, *gateway.answer(response, model=MODELS.get(provider.format, "m"))]
 
     sent_tools, sent_messages = provider.sent(json.loads(model.seen[-1].body))
     results = dict(provider.results(sent_messages))
@@ -52,3 +53,17 @@ def test_a_real_client_takes_the_tools_and_the_answers_as_they_come(provider, ga
     assert json.loads(results["d"])["refunded_cents"] == 500
     assert (base64.b64encode(PNG) in model.seen[-1].body) == (provider.format != "openai-chat")
     assert (shop.effects, gateway.get_run()["usage"]["tokens"]) == ([("ORDER-1", {"amount": 500})], 240)
+
+
+@pytest.mark.parametrize("provider", PROVIDERS[:4], ids=lambda provider: provider.format)
+def test_a_response_whose_counts_are_all_null_is_answered_and_costs_nothing(provider, gateway):
+    reply = provider.reply([("a", "get_order", {"order": "ORDER-1"})])
+    name = "usageMetadata" if provider.format == "gemini" else "usage"
+    other = {"trafficType": "ON_DEMAND"} if provider.format == "gemini" else {"service_tier": "standard"}
+    reply[name] = dict.fromkeys(reply[name]) | other
+    with scripted_upstream() as model:
+        model.routes = {provider.route: (200, reply)}
+        response, _ = provider.client(model.url)([provider.question], gateway.tools(provider.format))
+
+    assert [gateway.turn(each).calls[0].status for each in (response, reply)] == ["succeeded"] * 2
+    assert gateway.get_run()["usage"]["tokens"] == 0

@@ -1,9 +1,13 @@
 """What the adapters share."""
 
 import hashlib
+import json
+import sys
+import warnings
 from typing import Any, Literal
 
 from secondkey_client.objects import Attachment, Call, Format, Json
+from secondkey_client.operations import ToolOptions
 from secondkey_client.steps import to_json
 
 # What to do with a held call: wait inside the tool, or use the framework's own pause and resume.
@@ -11,7 +15,23 @@ Holds = Literal["block", "pause"]
 
 # Flat, and with names that every provider accepts.
 LISTING: Format = "openai-responses"
+OPENAI_TOOLS = 128
 _IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+
+
+def for_any_provider(filters: ToolOptions) -> ToolOptions:
+    """An adapter is not told whose model it serves, so one provider's limit cannot refuse its listing."""
+    return {"max_tools": sys.maxsize, **filters}
+
+
+def counted(listed: list[Json], filters: ToolOptions) -> list[Json]:
+    if len(listed) > OPENAI_TOOLS and "max_tools" not in filters:
+        warnings.warn(
+            f"There are {len(listed)} tools, and OpenAI refuses a request with more than {OPENAI_TOOLS}. "
+            "Narrow them with `toolset` or `q`, or give `max_tools` if your model takes more.",
+            stacklevel=2,
+        )
+    return listed
 
 
 def pauses(holds: Holds) -> bool:
@@ -38,3 +58,13 @@ def text_and_images(call: Call) -> tuple[str, list[Attachment]]:
         if each.media_type not in _IMAGES
     )
     return "\n\n".join((call.content, *others)), images
+
+
+def is_cut(arguments: str) -> bool:
+    """Whether this JSON stops before its end. The gateway may mend its other faults."""
+    try:
+        json.loads(arguments.strip() or "{}", strict=False)
+    except json.JSONDecodeError as error:
+        is_open = error.msg.startswith("Unterminated") or "}" not in error.doc[error.pos :]
+        return is_open and error.msg != "Extra data"
+    return False

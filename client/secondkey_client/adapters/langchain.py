@@ -1,16 +1,27 @@
 """The gateway's tools for LangChain and LangGraph."""
 
 import base64
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, Unpack
 
 from langchain_core.messages import ToolMessage
 from langchain_core.runnables import ensure_config, run_in_executor
 from langchain_core.tools import BaseTool
+from langgraph.prebuilt import ToolRuntime
 from langgraph.types import Command, Interrupt, interrupt
 from pydantic import Field
 
-from secondkey_client.adapters.common import LISTING, Holds, hold_notice, pauses, replay_key, text_and_images
+from secondkey_client.adapters.common import (
+    LISTING,
+    Holds,
+    counted,
+    for_any_provider,
+    hold_notice,
+    pauses,
+    replay_key,
+    text_and_images,
+)
+from secondkey_client.adapters.langchain_messages import origin_of
 from secondkey_client.asynchronous import AsyncSecondkey
 from secondkey_client.objects import Call, Json
 from secondkey_client.operations import CallOptions, ToolOptions
@@ -23,39 +34,52 @@ class SecondkeyTool(BaseTool):
     gateway: Secondkey | AsyncSecondkey = Field(exclude=True)
     pauses: bool = False
 
+    @property
+    def func(self) -> Callable[..., Any]:
+        """LangGraph reads this function's annotations to learn what to inject."""
+        return self._run
+
     def _to_args_and_kwargs(
         self, tool_input: str | Json, tool_call_id: str | None
     ) -> tuple[tuple[str, ...], Json]:
         # Spread as keywords, a tool's own `config` or `self` would collide with LangChain's.
-        return (), {"arguments": tool_input, "call_id": tool_call_id}
+        if isinstance(tool_input, str):
+            return (), {"arguments": tool_input, "call_id": tool_call_id}
+        arguments = dict(tool_input)
+        runtime = arguments.pop("secondkey_runtime", None)
+        return (), {"arguments": arguments, "call_id": tool_call_id, "secondkey_runtime": runtime}
 
-    def _run(self, arguments: Json | str, call_id: str | None) -> ToolMessage | str:
+    def _run(
+        self,
+        arguments: Json | str,
+        call_id: str | None,
+        secondkey_runtime: ToolRuntime = None,  # type: ignore[assignment]
+    ) -> ToolMessage | str:
         if not isinstance(self.gateway, Secondkey):
             raise TypeError("These tools have an AsyncSecondkey, so run them with ainvoke or astream.")
-        propose, options = (
-            self.gateway.submit if self.pauses else self.gateway.call,
-            self._options(arguments, call_id),
-        )
+        propose = self.gateway.submit if self.pauses else self.gateway.call
+        options = self._options(arguments, call_id, secondkey_runtime)
         while (call := propose(self.name, arguments, **options)).is_held:
             interrupt(hold_notice(call))
         return self._message(call, call_id)
 
-    async def _arun(self, arguments: Json | str, call_id: str | None) -> ToolMessage | str:
+    async def _arun(
+        self, arguments: Json | str, call_id: str | None, secondkey_runtime: Any = None
+    ) -> ToolMessage | str:
         if isinstance(self.gateway, Secondkey):
-            return await run_in_executor(None, self._run, arguments, call_id)
-        propose, options = (
-            self.gateway.submit if self.pauses else self.gateway.call,
-            self._options(arguments, call_id),
-        )
+            return await run_in_executor(None, self._run, arguments, call_id, secondkey_runtime)
+        propose = self.gateway.submit if self.pauses else self.gateway.call
+        options = self._options(arguments, call_id, secondkey_runtime)
         while (call := await propose(self.name, arguments, **options)).is_held:
             interrupt(hold_notice(call))
         return self._message(call, call_id)
 
-    def _options(self, arguments: Json | str, call_id: str | None) -> CallOptions:
+    def _options(self, arguments: Json | str, call_id: str | None, runtime: Any) -> CallOptions:
         # A graph's task keeps its name when it is resumed, and no other has it. Providers' ids may repeat.
         task = ensure_config().get("metadata", {}).get("langgraph_checkpoint_ns")
         key = replay_key(*self.gateway.scope, task, call_id, self.name, arguments) if task else None
-        return {"id": call_id, "idempotency_key": key}
+        origin = origin_of(call_id, self.name, arguments, getattr(runtime, "state", None))
+        return {"id": call_id, "idempotency_key": key, "join": True, **origin}
 
     def _message(self, call: Call, call_id: str | None) -> ToolMessage | str:
         text, images = text_and_images(call)
@@ -77,13 +101,14 @@ class SecondkeyTool(BaseTool):
 def load_tools(
     gateway: Secondkey, *, holds: Holds = "block", **filters: Unpack[ToolOptions]
 ) -> list[BaseTool]:
-    return _tools(gateway, gateway.tools(LISTING, **filters), holds)
+    return _tools(gateway, counted(gateway.tools(LISTING, **for_any_provider(filters)), filters), holds)
 
 
 async def aload_tools(
     gateway: AsyncSecondkey, *, holds: Holds = "block", **filters: Unpack[ToolOptions]
 ) -> list[BaseTool]:
-    return _tools(gateway, await gateway.tools(LISTING, **filters), holds)
+    listed = await gateway.tools(LISTING, **for_any_provider(filters))
+    return _tools(gateway, counted(listed, filters), holds)
 
 
 def resume(

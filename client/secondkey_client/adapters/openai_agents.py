@@ -2,6 +2,7 @@
 
 import base64
 import json
+import uuid
 from contextlib import suppress
 from typing import Any, Unpack
 
@@ -13,13 +14,25 @@ from agents import (
     ToolApprovalItem,
     ToolOutputImage,
     ToolOutputText,
+    UserError,
 )
 from agents.tool_context import ToolContext
+from openai.types.responses import ResponseFunctionToolCall
 
-from secondkey_client.adapters.common import LISTING, Holds, pauses, replay_key, text_and_images
+from secondkey_client.adapters.common import (
+    LISTING,
+    Holds,
+    counted,
+    for_any_provider,
+    pauses,
+    replay_key,
+    text_and_images,
+)
+from secondkey_client.adapters.openai_agents_messages import Listening, cut_reason
 from secondkey_client.asynchronous import AsyncSecondkey
 from secondkey_client.objects import Call, Json
 from secondkey_client.operations import CallOptions, ToolOptions
+from secondkey_client.providers import UNFINISHED
 
 
 class SecondkeyTools:
@@ -34,14 +47,14 @@ class SecondkeyTools:
 
     async def load(self) -> list[Tool]:
         """For `Agent(tools=...)`."""
-        return [self._tool(definition) for definition in await self._gateway.tools(LISTING, **self._filters)]
+        return [self._tool(definition) for definition in await self._listed()]
 
     async def release(self, state: RunState[Any, Any], *, timeout: float | None = None) -> list[Call]:
         """Wait for each interrupted call's end, and let the run go on past it. Returns those still open.
 
         `timeout` is for each call. Interruptions of the application's own tools are left alone.
         """
-        names = {definition["name"] for definition in await self._gateway.tools(LISTING, **self._filters)}
+        names = {definition["name"] for definition in await self._listed()}
         still_open = []
         for item in state.get_interruptions():
             if item.name in names:
@@ -55,20 +68,50 @@ class SecondkeyTools:
     async def call_of(self, item: ToolApprovalItem) -> Call:
         """The gateway's call behind an interruption: for its approval link, or to cancel it."""
         name, arguments = item.name or "", _parsed(item.arguments or "")
-        return await self._gateway.submit(name, arguments, **self._options(name, arguments, item.call_id))
+        options = self._options(name, arguments, item.call_id)
+        options["finish_reason"] = await self._finish_reason(name, item.arguments or "", item.raw_item)
+        return await self._gateway.submit(name, arguments, **options)
+
+    async def _withdraw(self, item: ResponseFunctionToolCall, told: object) -> None:
+        arguments = _parsed(item.arguments)
+        options = self._options(item.name, arguments, item.call_id)
+        # Its key finds the call. One that was never proposed now arrives as cut, and so cannot run.
+        options["finish_reason"] = UNFINISHED
+        call = await self._gateway.cancel(await self._gateway.submit(item.name, arguments, **options))
+        is_told_otherwise = isinstance(told, str) and told != _output(call)
+        if is_told_otherwise and call.status in ("running", "succeeded", "unknown"):
+            raise UserError(
+                f"{item.name} was rejected in this run, but a reviewer had approved it and {call.id} is "
+                f"{call.status}. Load the state again, and release it."
+            )
+
+    async def _listed(self) -> list[Json]:
+        return counted(await self._gateway.tools(LISTING, **for_any_provider(self._filters)), self._filters)
+
+    async def _finish_reason(self, name: str, text: str, item: object) -> str | None:
+        """The SDK keeps only the call's own status. Cut arguments are not JSON, unless none came."""
+        if not text.strip():
+            listed = await self._listed()
+            if any(each["name"] == name and each["parameters"].get("properties") for each in listed):
+                return UNFINISHED
+        return getattr(item, "status", None)
 
     def _tool(self, definition: Json) -> FunctionTool:
         name = definition["name"]
 
-        async def is_held(_: RunContextWrapper[Any], arguments: Json, call_id: str) -> bool:
-            return (
-                await self._gateway.submit(name, arguments, **self._options(name, arguments, call_id))
-            ).is_held
+        async def is_held(context: RunContextWrapper[Any], arguments: Json, call_id: str) -> bool:
+            options = self._options(name, arguments, call_id)
+            options["finish_reason"] = cut_reason(context, call_id)
+            options["turn"] = _turn(context)
+            return (await self._gateway.submit(name, arguments, **options)).is_held
 
         async def invoke(context: ToolContext[Any], text: str) -> Any:
             # It must be the very request that `is_held` made, and that was given no text.
             arguments = _parsed(text) if self._pauses else text
             options = self._options(name, arguments, context.tool_call_id)
+            reason = cut_reason(context, context.tool_call_id)
+            options["finish_reason"] = reason or await self._finish_reason(name, text, context.tool_call)
+            options["turn"] = _turn(context)
             return _output(await self._gateway.call(name, arguments, **options))
 
         return FunctionTool(
@@ -77,11 +120,20 @@ class SecondkeyTools:
             definition["parameters"],
             invoke,
             strict_json_schema=definition["strict"],
+            is_enabled=Listening(self._withdraw),
             needs_approval=is_held if self._pauses else False,
         )
 
     def _options(self, name: str, arguments: Json | str, call_id: str | None) -> CallOptions:
-        return {"id": call_id, "idempotency_key": replay_key(*self._gateway.scope, call_id, name, arguments)}
+        key = replay_key(*self._gateway.scope, call_id, name, arguments)
+        return {"id": call_id, "idempotency_key": key, "join": True}
+
+
+def _turn(context: RunContextWrapper[Any]) -> str | None:
+    """The SDK shows a tool nothing of the model's message. But a run's one `usage` counts them."""
+    usage = context.usage
+    run = vars(usage).setdefault("_secondkey_run", uuid.uuid4().hex)
+    return f"{run}/{usage.requests}" if usage.requests else None
 
 
 def _parsed(text: str) -> Json | str:

@@ -16,7 +16,16 @@ from pydantic_ai import (
 )
 from pydantic_core import SchemaValidator, core_schema
 
-from secondkey_client.adapters.common import LISTING, Holds, hold_notice, pauses, replay_key, text_and_images
+from secondkey_client.adapters.common import (
+    LISTING,
+    Holds,
+    counted,
+    for_any_provider,
+    hold_notice,
+    pauses,
+    replay_key,
+    text_and_images,
+)
 from secondkey_client.asynchronous import AsyncSecondkey
 from secondkey_client.objects import Call, Json
 from secondkey_client.operations import ToolOptions
@@ -41,19 +50,30 @@ class SecondkeyToolset(AbstractToolset[Any]):
     async def get_tools(self, ctx: RunContext[Any]) -> dict[str, ToolsetTool[Any]]:
         return {
             each["name"]: self._tool(each, ctx)
-            for each in await self._gateway.tools(LISTING, **self._filters)
+            for each in counted(
+                await self._gateway.tools(LISTING, **for_any_provider(self._filters)), self._filters
+            )
         }
 
     async def call_tool(
         self, name: str, tool_args: Json, ctx: RunContext[Any], tool: ToolsetTool[Any]
     ) -> Any:
         # Providers' ids may repeat from one response to the next, so the response is part of the key.
-        asked_at = next(
-            (each.timestamp for each in reversed(ctx.messages) if isinstance(each, ModelResponse)), None
-        )
+        response = next((each for each in reversed(ctx.messages) if isinstance(each, ModelResponse)), None)
+        asked_at = response and response.timestamp
         key = replay_key(*self._gateway.scope, asked_at, ctx.tool_call_id, name, tool_args)
         propose = self._gateway.submit if self._pauses else self._gateway.call
-        call = await propose(name, tool_args, id=ctx.tool_call_id, idempotency_key=key)
+        call = await propose(
+            name,
+            tool_args,
+            id=ctx.tool_call_id,
+            idempotency_key=key,
+            join=True,
+            turn=replay_key(asked_at, [call.tool_call_id for call in response.tool_calls])
+            if response
+            else None,
+            finish_reason=_finish_reason(response) if response else None,
+        )
         if call.is_held:
             raise CallDeferred(hold_notice(call))
         if isinstance(output := _output(call), ToolFailed):
@@ -88,6 +108,15 @@ class SecondkeyToolset(AbstractToolset[Any]):
         return ToolsetTool(
             toolset=self, tool_def=definition, max_retries=retries, args_validator=_LEFT_TO_THE_GATEWAY
         )
+
+
+def _finish_reason(response: ModelResponse) -> str | None:
+    """The framework's own word calls a stop sequence a clean stop, and has none for a reason that is new."""
+    if response.state != "complete":
+        return response.state
+    if response.finish_reason in ("length", "content_filter", "error"):
+        return response.finish_reason
+    return (response.provider_details or {}).get("finish_reason") or response.finish_reason
 
 
 def _output(call: Call) -> Any:
