@@ -1,26 +1,52 @@
 """The REST API. Every router is mounted here with its authentication, so no route can forget it."""
 
 import logging
+from collections.abc import Callable
+from functools import wraps
 from http import HTTPStatus
+from inspect import iscoroutinefunction
 from typing import Any
 
 from django.http import HttpRequest, HttpResponse, JsonResponse
-from ninja import NinjaAPI
+from django.urls import URLPattern
 from ninja.errors import HttpError, ValidationError
 from ninja.parser import Parser
 from ninja.security import HttpBearer
 
 import approvals.api
 import audit.api
+import secondkey.analysis.totals_api
 from accounts.bearers import user_token
 from accounts.models import Role, User
-from audit.errors import Malformed, Refusal, TryLater, Unauthenticated, Unavailable
-from audit.viewers import require_role
-from dispatch.api import calls, runs, tools, turns
+from dispatch.api import calls, connections, plans, runs, tools, turns
 from dispatch.api.auth import AgentKey
-from dispatch.threads import OUTAGES
 from dispatch.values.strict import StrictError, parse_envelope, sanitize
+from secondkey.openapi import DocumentedAPI, tag_of
+from secondkey_common.errors import Malformed, Refusal, TryLater, Unauthenticated, Unavailable
+from secondkey_common.threads import OUTAGES
+from secondkey_common.viewers import require_role
 
+DESCRIPTION = """
+Routes are under `/api/v1`, and take `Authorization: Bearer`. Agents use their key. Reviewers and auditors use
+a [user token](../guides/accounts.md). Neither works on the other's routes, and an agent sees only its own
+runs and calls.
+
+A well-formed request gets a call object, even if the call is refused. A bad request gets an RFC 9457 problem:
+
+| Status | Means |
+|---|---|
+| 400 | The body is not JSON. |
+| 401 | The credential is not valid. |
+| 403 | The credential may not do this, or may not act for that principal. |
+| 404 | The object does not exist. |
+| 405 | The route does not take that method. `Allow` has those that it does. |
+| 408 | The body arrives too slowly. |
+| 409 | The object's state has changed, or the run belongs to another principal. |
+| 413 | The request is over a [limit](settings.md#limits). |
+| 422 | A field is wrong or unknown. |
+| 429, 503 | Send the same request again after `Retry-After`. |
+"""
+AGENTS_ROUTES = (tools, calls, turns, plans, runs, connections)
 # Steps that pydantic puts in the path of a field that may have several types.
 UNION_BRANCHES = ("constrained-str", "int", "Principal")
 logger = logging.getLogger(__name__)
@@ -53,17 +79,19 @@ class StrictParser(Parser):
         return {name: value for name, value in given.items() if value != ""}
 
 
-api = NinjaAPI(
+api = DocumentedAPI(
     title="Secondkey",
     version="1",
-    description="Agents propose calls; reviewers decide them; auditors search what happened.",
+    description=DESCRIPTION,
+    openapi_extra={"tags": [tag_of(module) for module in (*AGENTS_ROUTES, approvals.api, audit.api)]},
     auth=AgentKey(),
     parser=StrictParser(),
     urls_namespace="api",
 )
-for module in (tools, calls, turns, runs):
+for module in AGENTS_ROUTES:
     api.add_router("", module.router)
 api.add_router("/approvals", approvals.api.router, auth=UserToken(Role.REVIEWER, Role.ADMIN))
+api.add_router("/audit/total", secondkey.analysis.totals_api.router, auth=UserToken(Role.AUDITOR, Role.ADMIN))
 api.add_router("/audit", audit.api.router, auth=UserToken(Role.AUDITOR, Role.ADMIN))
 
 
@@ -111,7 +139,35 @@ def fault(request: HttpRequest, error: Exception) -> HttpResponse:
     return problem(500, "The gateway met a fault of its own.")
 
 
-def no_such_route(request: HttpRequest, rest: str) -> HttpResponse:
+def routes() -> tuple[list[Any], str, str]:
+    """Ninja answers a wrong method in plain text, before any exception handler."""
+    patterns, *names = api.urls
+    for pattern in patterns:
+        assert isinstance(pattern, URLPattern)
+        pattern.callback = _with_problems(pattern.callback)
+    return patterns, names[0], names[1]
+
+
+def _with_problems(view: Callable[..., Any]) -> Callable[..., Any]:
+    def plain(request: HttpRequest, **parts: str) -> HttpResponse:
+        return _as_problem(request, view(request, **parts))
+
+    async def asynchronous(request: HttpRequest, **parts: str) -> HttpResponse:
+        return _as_problem(request, await view(request, **parts))
+
+    return wraps(view)(asynchronous if iscoroutinefunction(view) else plain)
+
+
+def _as_problem(request: HttpRequest, response: HttpResponse) -> HttpResponse:
+    if response.status_code != 405:
+        return response
+    allowed = ", ".join(sorted(response["Allow"].split(", ")))
+    refusal = problem(405, f"This route takes {allowed}, not {request.method}.")
+    refusal["Allow"] = allowed
+    return refusal
+
+
+def no_such_route(request: HttpRequest) -> HttpResponse:
     return problem(404, "There is no such route. They are listed at /api/v1/docs.")
 
 

@@ -10,17 +10,20 @@ from django.core.handlers.asgi import ASGIHandler
 from django.core.handlers.exception import convert_exception_to_response
 from django.utils.module_loading import import_string
 
-from audit.errors import TooLarge, Unavailable
-from dispatch import changes, waiting
+from dispatch import changes
+from dispatch.api import long_polls
 from secondkey.api import refuse
-from secondkey.load import Load, Receive
+from secondkey.runtime.limits import Crowded, Load, Receive, TooSlow
+from secondkey_common.errors import Refusal
 
 T = TypeVar("T")
 Scope = dict[str, Any]
 Send = Callable[[Mapping[str, Any]], Awaitable[None]]
 Application = Callable[[Any, Any, Any], Awaitable[None]]  # each library has types of its own for ASGI
 
-AGENT_PATHS = ("/api/v1/calls", "/api/v1/turns", "/api/v1/tools", "/api/v1/runs", "/healthz", "/metrics")
+AGENT_PATHS = ("/api/v1/calls", "/api/v1/turns", "/api/v1/tools", "/api/v1/runs")
+MCP_PATHS = ("/mcp", "/mcp/")
+MONITORING_PATHS = ("/healthz", "/metrics")
 
 
 class AgentHandler(ASGIHandler):
@@ -70,21 +73,31 @@ async def application(scope: Scope, receive: Receive, send: Send) -> None:
     if scope["type"] == "lifespan":
         await _lifespan(receive, send)
     elif scope["type"] == "websocket":
-        sockets = await _imported("secondkey.pages.sockets")
+        sockets = await _imported("secondkey.dashboard.sockets")
         await sockets(scope, receive, send)
     else:
-        try:
-            handler = await _handler_for(scope["path"])
-            with load.admitting(scope, receive) as bounded:
-                await handler(scope, bounded, send)
-        except (TooLarge, Unavailable) as refusal:
-            await agents.send_response(refuse(None, refusal), send)
+        await _http(scope, receive, send)
+
+
+async def _http(scope: Scope, receive: Receive, send: Send) -> None:
+    path = scope["path"]
+    try:
+        with load.admitting(
+            scope, receive, for_agent=path in MCP_PATHS or path.startswith(AGENT_PATHS)
+        ) as body:
+            handler = await _handler_for(path)
+            await handler(scope, body, send)
+    except Refusal as refusal:
+        response = refuse(None, refusal)
+        if isinstance(refusal, Crowded | TooSlow):
+            response["Connection"] = "close"  # which frees its file
+        await agents.send_response(response, send)
 
 
 async def _handler_for(path: str) -> Application:
-    if path in ("/mcp", "/mcp/"):
-        return await _imported("dispatch.mcp")
-    return agents if path.startswith(AGENT_PATHS) else pages
+    if path in MCP_PATHS:
+        return await _imported("dispatch.api.mcp")
+    return agents if path.startswith(AGENT_PATHS + MONITORING_PATHS) else pages
 
 
 async def _imported(module: str) -> Application:
@@ -96,7 +109,7 @@ async def _imported(module: str) -> Application:
 
 async def _lifespan(receive: Receive, send: Send) -> None:
     await receive()
-    tasks = [asyncio.create_task(changes.relay()), asyncio.create_task(waiting.keep_watch())]
+    tasks = [*map(asyncio.create_task, (changes.relay(long_polls.awaited), long_polls.keep_watch()))]
     await send({"type": "lifespan.startup.complete"})
     await receive()
     for task in tasks:

@@ -5,6 +5,7 @@ from queue import Empty
 from typing import Any
 
 from celery import Celery
+from celery.worker import state
 from django.conf import settings
 from kombu.transport import memory
 
@@ -25,8 +26,11 @@ class WakingTransport(memory.Transport):
     def drain_events(self, connection: Any, timeout: float | None = None, **kwargs: Any) -> None:
         assert self.cycle
         for wait in (0, timeout or 1):
-            _message_sent.wait(wait)
-            _message_sent.clear()
+            if state.should_stop is None:
+                _message_sent.wait(wait)
+                _message_sent.clear()
+            if state.should_stop is not None:  # Celery asks for one more message after it is told to stop
+                break
             try:
                 self.cycle.get(self._deliver, timeout=timeout)  # type: ignore[no-untyped-call]
             except Empty:
@@ -39,13 +43,15 @@ def wake_worker() -> None:
     _message_sent.set()
 
 
+_redis_options = {**settings.REDIS_TIMEOUTS, "max_retries": 0, "global_keyprefix": settings.REDIS_PREFIX}
 app = Celery("secondkey", include=["dispatch.tasks"], fixups=[])
 app.conf.update(
     broker_url=settings.REDIS_URL or "memory://localhost",
     broker_transport=None if settings.REDIS_URL else "secondkey.celery:WakingTransport",
     broker_connection_retry_on_startup=True,
     broker_connection_max_retries=None,
-    broker_transport_options={**settings.REDIS_TIMEOUTS, "max_retries": 0} if settings.REDIS_URL else {},
+    broker_transport_options=_redis_options if settings.REDIS_URL else {},
+    task_default_queue="secondkey",  # which names the exchange and the routing key too
     task_publish_retry=False,
     task_ignore_result=True,
     worker_enable_remote_control=False,

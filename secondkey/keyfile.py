@@ -48,6 +48,10 @@ def new_key() -> str:
     return secrets.token_hex(32)
 
 
+def new_keys() -> Keys:
+    return Keys(new_key(), new_key(), [new_key()], [new_key()])
+
+
 def fingerprint(key: str) -> str:
     """Safe to show and to store."""
     return hashlib.sha256(bytes.fromhex(key)).hexdigest()[:16]
@@ -57,7 +61,7 @@ def load_or_create(path: Path) -> Keys:
     """New keys are no licence to use a database that has others: see secondkey.keys.matching."""
     if not path.exists():
         try:
-            write(path, Keys(new_key(), new_key(), [new_key()], [new_key()]), replace=False)
+            write(path, new_keys(), replace=False)
         except OSError as error:
             raise ImproperlyConfigured(f"{path} cannot be made: {error.strerror}.") from error
     return load(path)

@@ -1,45 +1,56 @@
-"""Django settings. Operators set environment variables; docs/operations.md lists them."""
+"""Django settings. Operators set environment variables; docs/reference/settings.md lists them."""
 
-import os
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from django.conf import settings
+from django.utils.functional import lazy
+
 from accounts.identity import single_sign_on
+from accounts.mail import mail_settings
 from secondkey import environment, keyfile
-from secondkey.telemetry import logs
+from secondkey.operations.telemetry import logs
 
 # A wheel carries templates/ and static/ inside this package; a checkout has them beside it.
 _package = Path(__file__).resolve().parent
 _assets = _package if (_package / "templates").is_dir() else _package.parent
 
-DATA_FOLDER = environment.data_folder()
-PUBLIC_URL = environment.public_url()
-REDIS_URL = os.environ.get("SECONDKEY_REDIS_URL", "")
-REDIS_TIMEOUTS = {"socket_connect_timeout": 2, "socket_timeout": 2}  # a Redis that hangs counts as down
+_given = environment.Environment.read()
 
-_keys = keyfile.load_or_create(DATA_FOLDER / "keys.json")
+DATA_FOLDER = _given.data.expanduser().resolve()
+PUBLIC_URL = _given.url
+METRICS_TOKEN = _given.metrics_token
+REDIS_URL = _given.redis_url
+REDIS_TIMEOUTS = {"socket_connect_timeout": 2, "socket_timeout": 2}  # a Redis that hangs counts as down
+# Before every key and channel in Redis. Lazy, because a new instance gets its keys after this is read.
+REDIS_PREFIX = lazy(lambda: f"secondkey:{keyfile.fingerprint(settings.HASHING_KEY.hex())}:", str)()
+environment.drop_celery_variables()
+
+# Reading the settings creates nothing. Without keys.json, these last until an instance is made.
+_key_file = DATA_FOLDER / keyfile.NAME
+_keys = keyfile.load(_key_file) if _key_file.exists() else keyfile.new_keys()
 SECRET_KEY = _keys.session
-HASHING_KEY = bytes.fromhex(_keys.hashing)
+HASHING_KEY: bytes = bytes.fromhex(_keys.hashing)
 ENCRYPTION_KEYS = [bytes.fromhex(key) for key in _keys.encryption]
 SIGNING_KEYS = [bytes.fromhex(key) for key in _keys.signing]
 
-MAX_REQUEST_BYTES = environment.whole_number("SECONDKEY_MAX_REQUEST_BYTES", 4 * 1024 * 1024)
-MAX_ARGUMENT_BYTES = environment.whole_number("SECONDKEY_MAX_ARGUMENT_BYTES", 1024 * 1024)
-MAX_PREVIEW_BYTES = environment.whole_number("SECONDKEY_MAX_PREVIEW_BYTES", 256 * 1024)
-MAX_NESTING = environment.whole_number("SECONDKEY_MAX_NESTING", 64)
-MAX_CALLS_IN_TURN = environment.whole_number("SECONDKEY_MAX_CALLS_IN_TURN", 128)
-MAX_PARALLEL_IN_TURN = environment.whole_number("SECONDKEY_MAX_PARALLEL_IN_TURN", 8)
-MAX_TOOLS = environment.whole_number("SECONDKEY_MAX_TOOLS", 5000)
-MAX_OPEN_APPROVALS = environment.whole_number("SECONDKEY_MAX_OPEN_APPROVALS", 200)
-MAX_QUEUED_CALLS = environment.whole_number("SECONDKEY_MAX_QUEUED_CALLS", 5000)
-MAX_OPEN_REQUESTS = environment.whole_number("SECONDKEY_MAX_OPEN_REQUESTS", 10_000)
-WORKER_THREADS = environment.whole_number("SECONDKEY_WORKER_THREADS", 32)
-LEASE_SECONDS = environment.whole_number("SECONDKEY_LEASE_SECONDS", 15)
+MAX_REQUEST_BYTES = _given.max_request_bytes
+MAX_ARGUMENT_BYTES = _given.max_argument_bytes
+MAX_PREVIEW_BYTES = _given.max_preview_bytes
+MAX_NESTING = _given.max_nesting
+MAX_CALLS_IN_TURN = _given.max_calls_in_turn
+MAX_PARALLEL_IN_TURN = _given.max_parallel_in_turn
+MAX_TOOLS = _given.max_tools
+MAX_OPEN_APPROVALS = _given.max_open_approvals
+MAX_QUEUED_CALLS = _given.max_queued_calls
+MAX_OPEN_REQUESTS = _given.max_open_requests
+WORKER_THREADS = _given.worker_threads
+LEASE_SECONDS = _given.lease_seconds
 
 DEBUG = False
 ALLOWED_HOSTS = [urlsplit(PUBLIC_URL).hostname or "", "127.0.0.1", "localhost", "[::1]"]
 ROOT_URLCONF = "secondkey.urls"
-DATABASES = {"default": environment.database(DATA_FOLDER)}
+DATABASES = {"default": environment.database(_given, DATA_FOLDER)}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 DATA_UPLOAD_MAX_MEMORY_SIZE = MAX_REQUEST_BYTES
 TIME_ZONE = "UTC"
@@ -57,6 +68,7 @@ INSTALLED_APPS = [
     "allauth.socialaccount",
     "django_htmx",
     "ninja",
+    "secondkey_common",
     "audit",
     "accounts",
     "dispatch",
@@ -76,7 +88,7 @@ MIDDLEWARE = [
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "allauth.account.middleware.AccountMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
-    "secondkey.pages.middleware.PageMiddleware",
+    "secondkey.dashboard.middleware.PageMiddleware",
 ]
 
 TEMPLATES = [
@@ -89,7 +101,7 @@ TEMPLATES = [
                 "django.template.context_processors.request",
                 "django.contrib.auth.context_processors.auth",
                 "django.contrib.messages.context_processors.messages",
-                "secondkey.pages.context.chrome",
+                "secondkey.dashboard.context.chrome",
             ]
         },
     }
@@ -101,7 +113,7 @@ WHITENOISE_USE_FINDERS = True  # no collectstatic step
 
 # With an https address, a proxy ends TLS. A client that forges its header exposes only itself.
 _https = PUBLIC_URL.startswith("https://")
-TRUSTED_PROXIES = os.environ.get("SECONDKEY_TRUSTED_PROXIES") or "127.0.0.1,::1"  # for X-Forwarded-For
+TRUSTED_PROXIES = _given.trusted_proxies  # for X-Forwarded-For
 SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https") if _https else None
 SECURE_SSL_HOST = urlsplit(PUBLIC_URL).netloc
 SECURE_SSL_REDIRECT = SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = _https
@@ -111,7 +123,8 @@ SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _https
 # The prefix keeps a sibling subdomain from planting a cookie of its own.
 SESSION_COOKIE_NAME = "__Host-sessionid" if _https else "sessionid"
 CSRF_COOKIE_NAME = "__Host-csrftoken" if _https else "csrftoken"
-SESSION_COOKIE_AGE = 60 * max(1, environment.whole_number("SECONDKEY_SESSION_MINUTES", 12 * 60))
+SESSION_ENGINE = "accounts.signin.store"
+SESSION_COOKIE_AGE = 60 * max(1, _given.session_minutes)
 
 AUTH_USER_MODEL = "accounts.User"
 AUTH_PASSWORD_VALIDATORS = [
@@ -129,6 +142,7 @@ MFA_ADAPTER = "accounts.signin.adapters.SecondFactorAdapter"
 MFA_SUPPORTED_TYPES = ["totp", "webauthn", "recovery_codes"]
 MFA_PASSKEY_LOGIN_ENABLED = True
 MFA_TOTP_TOLERANCE = 1
+MAIL = mail_settings()
 SINGLE_SIGN_ON = single_sign_on()
 SOCIALACCOUNT_ADAPTER = "accounts.signin.sso.ProviderAdapter"
 
@@ -141,11 +155,16 @@ CACHES = {
     }
 }
 
+# In memory, a listener is dropped in silence when it is a day old, or a message for it a minute old.
+_never_dropped = {"capacity": 10_000, "expiry": 2**40, "group_expiry": 2**40}
 CHANNEL_LAYERS = {
     "default": (
-        {"BACKEND": "channels_redis.pubsub.RedisPubSubChannelLayer", "CONFIG": {"hosts": [REDIS_URL]}}
+        {
+            "BACKEND": "channels_redis.pubsub.RedisPubSubChannelLayer",
+            "CONFIG": {"hosts": [REDIS_URL], "prefix": REDIS_PREFIX},
+        }
         if REDIS_URL
-        else {"BACKEND": "channels.layers.InMemoryChannelLayer", "CONFIG": {"capacity": 10_000}}
+        else {"BACKEND": "channels.layers.InMemoryChannelLayer", "CONFIG": _never_dropped}
     )
 }
 

@@ -8,7 +8,7 @@ import click
 from django.core.exceptions import ImproperlyConfigured
 from django.db import DatabaseError
 
-from audit.errors import Refusal
+from secondkey_common.errors import Refusal
 
 # Each command, and the module under secondkey.cli that defines it under the same name.
 COMMANDS = {
@@ -17,6 +17,7 @@ COMMANDS = {
     "audit": "audit",
     "backup": "backup",
     "connect": "connect",
+    "connection": "connections",
     "demo": "demo",
     "doctor": "doctor",
     "eval": "evaluation",

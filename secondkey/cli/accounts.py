@@ -8,18 +8,22 @@ from typing import Any
 
 import click
 
-from audit.errors import Refusal
+from secondkey_common.errors import Refusal
 
 ACTOR = "cli"
 
 
 def duration(text: str) -> timedelta:
     """An option's type."""
-    from dispatch.config.units import seconds
+    from dispatch.values.units import seconds
 
-    if seconds(text) > seconds("3650d"):
-        raise ValueError("it can be at most 3650d")
-    return timedelta(seconds=seconds(text))
+    try:
+        length = seconds(text)
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from None
+    if length > seconds("10y"):
+        raise click.BadParameter("it can be at most 3650d")
+    return timedelta(seconds=length)
 
 
 expires_option = click.option("--expires", "lifetime", type=duration, help="How long it lasts, such as 90d.")

@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from secondkey.cli.accounts import ACTOR, duration, expires_option, json_option, print_rows, replacement, tell
-from secondkey.cli.common import open_tenant, tenant_option
+from secondkey.cli.common import tenant_option
+from secondkey.startup import open_tenant
 
 if TYPE_CHECKING:
     from accounts.models import Agent
@@ -39,7 +40,7 @@ def add(
     name: str, roles: tuple[str, ...], acts_for: tuple[str, ...], lifetime: timedelta | None, tenant: str
 ) -> None:
     """Add an agent, and print its key. The key is shown only now."""
-    open_tenant(tenant)
+    open_tenant(tenant, create=True)
     from accounts.actions import add_agent
 
     _, key = add_agent(tenant, name, actor=ACTOR, roles=roles, acts_for=acts_for, lifetime=lifetime)
@@ -160,6 +161,7 @@ def revoke(name: str, hint: str | None, tenant: str) -> None:
 @click.option(
     "--attribute", "attribute_claims", multiple=True, metavar="CLAIM", help="A claim that rules may read."
 )
+@click.option("--scope", "scopes", multiple=True, metavar="SCOPE", help="What MCP clients should ask for.")
 @expires_option
 @tenant_option
 def trust(name: str, tenant: str, **terms: Any) -> None:

@@ -1,29 +1,36 @@
 """`secondkey backup` and `secondkey restore`. Both cover every tenant."""
 
 import sys
+from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 from django.db import DatabaseError
 
-from audit.errors import Refusal
-from secondkey import environment, keyfile
+from secondkey import instance
 from secondkey.cli.accounts import ACTOR, read_hidden, tell
+from secondkey.cli.catalog import printable
 from secondkey.startup import set_up_django
+from secondkey_common.errors import Refusal
 
 if TYPE_CHECKING:
-    from secondkey.backup.saving import Contents
+    from secondkey.operations.backup.restoring import Restored
+    from secondkey.operations.backup.saving import Contents
 
 _every_tenant = click.option(
     "--tenant", expose_value=False, metavar="NAME", help="Ignored: it covers them all."
 )
 
-SINCE = """\
-Whatever happened after the backup is forgotten. Before you start the gateway:
+NOTHING_KNOWN = """\
+Whatever happened after the backup is forgotten:
   - revoke again any key, token or user that was revoked since, and repeat any rotation, freeze or erasure;
-  - an agent that retries a request first made since then makes a new call, idempotency key or not.
-    To keep its write from running twice, run: secondkey freeze --writes"""
+  - an agent that retries a write first made since then runs it again, idempotency key or not."""
+GAPS = """\
+That database did not see all that followed this backup: it is an older copy, or was itself restored.
+What it could not know is not carried over:
+  - revoke or erase again whatever should have gone while it lacked that key, user or call;
+  - check that any other revocation, freeze or erasure since the backup still holds."""
 
 
 @click.command()
@@ -40,16 +47,20 @@ def backup(file: Path, encrypted: bool) -> None:
     """Write the database and the keys to one private file. Safe while the gateway runs."""
     passphrase = _new_passphrase() if encrypted else None
     set_up_django()
-    from secondkey.backup.saving import record_backup, save
+    from secondkey.operations.backup.saving import record_backup, save
+    from secondkey.operations.conversion import is_upgraded
 
     contents = save(file, passphrase)
     tell(f"Wrote {file}: {_describe(contents)}.")
     if not encrypted:
         tell("It holds the keys, so whoever can read it can read every secret. --passphrase encrypts it.")
+    if not is_upgraded():
+        return tell("The audit log does not record this backup, because the database has yet to be upgraded.")
     try:
         record_backup(contents, encrypted=encrypted, actor=ACTOR)
     except DatabaseError as error:  # a database that can no longer be written is the one most worth saving
         tell(f"The backup is complete, but the audit log could not record it: {error}")
+    return None
 
 
 @click.command()
@@ -62,32 +73,78 @@ def restore(file: Path, replace: bool, only_check: bool) -> None:
 
     Stop the gateway first. A passphrase comes from a prompt, or from stdin if that is not a terminal.
     """
-    from secondkey.backup.archive import Archive
+    from secondkey.operations.backup.archive import Archive
 
     with file.open("rb") as opened:
         archive = Archive(opened)
         passphrase = _passphrase() if archive.is_encrypted else None
-        had_keys = (environment.data_folder() / keyfile.NAME).exists()
         set_up_django()
-        from secondkey.backup import restoring
+        from secondkey.operations.backup import restoring
 
         found = restoring.Backup(archive.records(passphrase))
         if only_check:
             restoring.check(found)
             return tell(f"{file} is whole: {_describe(found.contents)}.")
-        restored = restoring.restore(found, replace=replace, had_keys=had_keys, actor=ACTOR)
+        restored = restoring.restore(found, replace=replace, actor=ACTOR)
 
-    tell(f"Restored {_describe(found.contents)}.")
+    tell(f"Restored {_describe(found.contents)}, into {instance.place()}.")
     for path in restored.set_aside:
         tell(f"What it replaced is kept in {path}")
     if count := restored.doubts["unknown"]:
         tell(f"Writes that may have run since, now `unknown` for a reviewer to settle: {count:,}")
     if count := restored.doubts["held_again"]:
         tell(f"Writes waiting for approval again, with a warning and no votes: {count:,}")
-    tell(SINCE)
+    if count := restored.doubts["ended"]:
+        tell(f"Open calls that had ended since, and are now closed: {count:,}")
+    _tell_lost_writes(restored)
+    _tell_what_is_left(restored)
+    _tell_freezes(restored)
     if findings := restoring.audit_findings():
         raise Refusal("\n  ".join(["The restore is complete, but the audit log does not verify:", *findings]))
     return tell("The audit log verifies.")
+
+
+def _tell_lost_writes(restored: "Restored") -> None:
+    if counts := Counter(write.status for write in restored.lost):
+        listed = ", ".join(f"{count:,} {status}" for status, count in sorted(counts.items()))
+        tell(f"Writes that the backup lacks, whose calls are now gone: {listed}.")
+    if in_doubt := [write for write in restored.lost if write.is_in_doubt]:
+        tell("These may or may not have happened, and no reviewer will be asked. Check each upstream:")
+    for write in in_doubt:
+        when = f"{write.created_at:%Y-%m-%d %H:%M:%S} UTC"
+        tell(f"  {write.id}  {write.tool}  {when}  {write.status}  in {write.tenant_id}")
+
+
+def _tell_what_is_left(restored: "Restored") -> None:
+    since = restored.since
+    if since.is_known:
+        counts = [f"  {what}: {count:,}" for what, count in restored.withdrawn.items()]
+        tell("\n".join(["Carried over from the database that it replaced:", *(counts or ["  nothing"])]))
+        if restored.has_gaps:
+            tell(GAPS)
+        if since.unread:
+            tell(f"These could not be read from it, so check them yourself: {', '.join(since.unread)}.")
+        if since.has_other_keys:
+            tell("A key was rotated since the backup. If it had leaked, run `secondkey keys rotate` again.")
+        for tenant in restored.tenants:
+            if tenant in since.new_catalogs:
+                tell(f"The catalog of {tenant} is the backup's. Apply the later one again if you want it.")
+    else:
+        tell(NOTHING_KNOWN)
+
+
+def _tell_freezes(restored: "Restored") -> None:
+    if restored.freezes:
+        tell("Frozen before the restore, and still frozen:")
+    for each in restored.freezes:
+        what = f"{each.scope} {each.target}".strip()
+        tell(printable(f"  {what} in {each.tenant_id}, by {each.set_by}: {each.reason or 'no reason given'}"))
+    tell("Writes are frozen, approved ones too. When you have checked what happened since, lift that:")
+    earlier = {each.tenant_id for each in restored.freezes if each.scope == "writes"}
+    for tenant in restored.tenants:
+        tell("  secondkey freeze --writes --lift" + ("" if tenant == "default" else f" --tenant {tenant}"))
+        if tenant in earlier:
+            tell("    That also ends the earlier freeze on writes, above. Wait until its reason has passed.")
 
 
 def _passphrase() -> str:

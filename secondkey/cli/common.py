@@ -1,18 +1,17 @@
 """What commands share. Import models inside a command, after `open_tenant`, so that --help needs no data."""
 
-import click
+import os
+import stat
+import sys
+from contextlib import suppress
 
-from audit.errors import NotFound
-from secondkey.startup import open_data
+import click
 
 tenant_option = click.option("--tenant", default="default", metavar="NAME", help="The tenant to act in.")
 
 
-def open_tenant(name: str) -> str:
-    """Open the database, and check that the tenant exists."""
-    open_data()
-    from accounts.models import Tenant
-
-    if not Tenant.objects.filter(name=name).exists():
-        raise NotFound(f"There is no tenant named {name!r}. Add it with: secondkey tenant add {name}")
-    return name
+def hide_stdout() -> None:
+    """Before printing payloads. A shell makes the file after `>` readable by everyone."""
+    with suppress(OSError):  # it may be another user's file, or no file at all
+        if stat.S_ISREG(os.fstat(sys.stdout.fileno()).st_mode):
+            os.fchmod(sys.stdout.fileno(), 0o600)

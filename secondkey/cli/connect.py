@@ -5,18 +5,16 @@ import base64
 import json
 import os
 import re
-import secrets
 import sys
 import threading
 from contextlib import suppress
-from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import urlsplit
 
 import click
 import httpx2
 
-from audit.errors import Refusal
+from secondkey_common.errors import Refusal
 
 REVISION_KEY = "io.modelcontextprotocol/protocolVersion"
 INTERNAL_ERROR = -32603
@@ -31,12 +29,21 @@ LOOPBACK = ("127.0.0.1", "localhost", "::1")
     show_default=True,
     help="The gateway's address; also SECONDKEY_URL.",
 )
+@click.option("--run", metavar="NAME", help="The run to use, in place of the agent's default run.")
 @click.option("--on-behalf-of", metavar="ID", help="The end user that the agent acts for.")
+@click.option("--task", metavar="TEXT", help="What the user asked for. It vouches for the values in it.")
 @click.option("--toolset", metavar="NAME", help="Offer only this toolset.")
 @click.option(
     "--wait", type=click.FloatRange(0, 300), metavar="S", help="How long a held call waits to answer."
 )
-def connect(url: str, on_behalf_of: str | None, toolset: str | None, wait: float | None) -> None:
+def connect(
+    url: str,
+    run: str | None,
+    on_behalf_of: str | None,
+    task: str | None,
+    toolset: str | None,
+    wait: float | None,
+) -> None:
     """Bridge an MCP client that starts a command. The agent's key comes from SECONDKEY_KEY."""
     key = os.environ.get("SECONDKEY_KEY", "").strip()
     if not key:
@@ -45,8 +52,9 @@ def connect(url: str, on_behalf_of: str | None, toolset: str | None, wait: float
         raise Refusal(f"The address must look like https://secondkey.example, not {url!r}.")
     given = {
         "Authorization": f"Bearer {key}",
-        "Secondkey-Run": f"mcp-{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(4)}",
+        "Secondkey-Run": run,
         "Secondkey-On-Behalf-Of": on_behalf_of,
+        "Secondkey-Task": task and _as_header(task),
         "Secondkey-Toolset": toolset,
         "Secondkey-Wait": None if wait is None else str(wait),
     }

@@ -12,10 +12,11 @@ from pathlib import Path
 
 import click
 
-from audit.errors import Refusal
 from secondkey.cli.common import tenant_option
 from secondkey.cli.serve import listen
+from secondkey.instance import served_alone
 from secondkey.startup import open_data
+from secondkey_common.errors import Refusal
 
 OF_A_REAL_INSTANCE = ("SECONDKEY_URL", "SECONDKEY_DATABASE_URL", "SECONDKEY_REDIS_URL")
 GREETING = """
@@ -50,9 +51,10 @@ def demo(port: int | None, tenant: str) -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # so that the folder is removed then too
     with tempfile.TemporaryDirectory(prefix="secondkey-demo-") as folder, suppress(KeyboardInterrupt):
         os.environ["SECONDKEY_DATA"] = folder
-        open_data()
+        open_data(create=True)
         unset = f"unset {' '.join(dropped)}; " if dropped else ""
-        _run(listener, Path(folder), aim=f"{unset}export SECONDKEY_DATA={shlex.quote(folder)}")
+        with served_alone():
+            _run(listener, Path(folder), aim=f"{unset}export SECONDKEY_DATA={shlex.quote(folder)}")
 
 
 def _listen(port: int | None) -> socket.socket:
@@ -66,20 +68,21 @@ def _run(listener: socket.socket, folder: Path, *, aim: str) -> None:
     from django.conf import settings
 
     from secondkey.demo.agent import SupportAgent, stock
-    from secondkey.demo.furnish import choose_isolation, furnish
+    from secondkey.demo.database import price_list
     from secondkey.demo.inbox import Inbox
+    from secondkey.demo.seed import choose_isolation, furnish
     from secondkey.demo.shop import Shop
-    from secondkey.server import Server
+    from secondkey.runtime.server import Server
 
-    with Shop() as shop, Inbox(partial(click.secho, dim=True)) as inbox:
+    with Shop() as shop, Inbox(partial(click.secho, dim=True)) as inbox, price_list(click.echo) as prices:
         stock(shop)
-        made = furnish(folder, shop, inbox, choose_isolation(click.echo))
+        made = furnish(folder, shop, inbox, choose_isolation(click.echo), prices)
         agent = SupportAgent(settings.PUBLIC_URL, made.agent_key, made.colleague_token, shop, click.echo)
 
         def begin() -> None:
             title, link = click.style("Secondkey is running.", bold=True), click.style(made.link, fg="cyan")
             click.echo(GREETING.format(title=title, link=link, curl=made.curl, folder=folder, aim=aim))
-            agent.start()
+            agent.start(has_prices=prices is not None)
 
         try:
             Server(on_ready=begin).run([listener])

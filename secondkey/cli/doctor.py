@@ -6,7 +6,7 @@ import click
 
 from secondkey.cli.catalog import printable
 from secondkey.cli.common import tenant_option
-from secondkey.diagnosis import Verdict, examine
+from secondkey.operations.doctor import Verdict, examine
 
 COLOURS = {
     Verdict.OK: "green",

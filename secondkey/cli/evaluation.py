@@ -8,14 +8,15 @@ from typing import TYPE_CHECKING
 
 import click
 
-from audit.errors import Refusal
 from secondkey.cli.catalog import printable
-from secondkey.cli.common import open_tenant, tenant_option
+from secondkey.cli.common import tenant_option
 from secondkey.cli.policy import FILE, SINCE, faults_apart_from_failures
 from secondkey.cli.tables import print_table
+from secondkey.startup import open_tenant
+from secondkey_common.errors import Refusal
 
 if TYPE_CHECKING:
-    from secondkey.tuning.evaluation.scoring import Evaluation, Score, Variant
+    from secondkey.analysis.evaluation.scoring import Evaluation, Score, Variant
 
 MOST_FINDINGS = 50
 
@@ -50,11 +51,11 @@ def eval(
     if compare and compare[0] == compare[1]:
         raise Refusal("--compare needs two different names.")
     open_tenant(tenant)
-    from dispatch.catalog import current_catalog
-    from secondkey.insights.periods import start_of
-    from secondkey.tuning.evaluation.expectations import read_expectations
-    from secondkey.tuning.evaluation.recordings import recordings
-    from secondkey.tuning.evaluation.scoring import Evaluation
+    from dispatch.catalog.in_force import current_catalog
+    from secondkey.analysis.evaluation.expectations import read_expectations
+    from secondkey.analysis.evaluation.recordings import recordings
+    from secondkey.analysis.evaluation.scoring import Evaluation
+    from secondkey.analysis.insights.periods import start_of
 
     expectations = read_expectations(file, current_catalog(tenant))
     patterns = [pattern for case in expectations.cases for pattern in case.patterns]
@@ -107,7 +108,7 @@ def _show_findings(variant: "Variant", *, strict: bool) -> None:
 
 
 def _rows(evaluation: "Evaluation", variants: list["Variant"]) -> Iterator[list[str]]:
-    from secondkey.tuning.evaluation.scoring import CHECKS, LAYERS
+    from secondkey.analysis.evaluation.scoring import CHECKS, LAYERS
 
     yield ["Runs that pass", *(each.name for each in variants)]
     for layer in LAYERS:

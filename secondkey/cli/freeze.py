@@ -1,7 +1,8 @@
 import click
 
-from audit.templatetags.inert import inert_plain
-from secondkey.cli.common import open_tenant, tenant_option
+from secondkey.cli.common import tenant_option
+from secondkey.startup import open_tenant
+from secondkey_common.templatetags.inert import inert_plain
 
 
 @click.command()
@@ -21,14 +22,14 @@ def freeze(writes: bool, agent: str | None, tool: str | None, reason: str, lift:
     if len(chosen) > 1 or (not chosen and (lift or reason)):
         raise click.UsageError("Give one of --writes, --agent NAME and --tool NAME.")
     open_tenant(tenant)
-    from dispatch import freezes
+    from dispatch import actions
     from dispatch.models import Freeze
 
     for scope, target in chosen:
         if lift:
-            freezes.lift(tenant, scope, target, actor="cli")
+            actions.lift(tenant, scope, target, actor="cli")
         else:
-            freezes.freeze(tenant, scope, target, reason=reason, actor="cli")
+            actions.freeze(tenant, scope, target, reason=reason, actor="cli")
     in_force = Freeze.objects.filter(tenant_id=tenant).order_by("id")
     for each in in_force:
         what = f"{each.scope} {each.target}" if each.target else "all writes"

@@ -2,9 +2,10 @@
 
 import click
 
-from audit.errors import Refusal
 from secondkey.cli.accounts import ACTOR, json_option, print_rows, tell
-from secondkey.cli.common import open_tenant, tenant_option
+from secondkey.cli.common import tenant_option
+from secondkey.startup import open_tenant
+from secondkey_common.errors import Refusal
 
 AFTERWARDS = {
     "encryption": "The old key is gone from keys.json. Earlier backups still hold it, so make a new one.",
@@ -25,7 +26,7 @@ def list_(as_json: bool, tenant: str) -> None:
     """List the keys by fingerprint. No command shows a key."""
     open_tenant(tenant)
     from secondkey import keyfile
-    from secondkey.keys.matching import key_file
+    from secondkey.operations.keys.matching import key_file
 
     held = keyfile.load(key_file())
     rows = [
@@ -60,7 +61,7 @@ def rotate(purpose: str, wait: int, tenant: str) -> None:
             "are stored only as its hashes, so with another key a retried write would run twice."
         )
     open_tenant(tenant)
-    from secondkey.keys.rotation import Rotation
+    from secondkey.operations.keys.rotation import Rotation
 
     new = Rotation(purpose, ACTOR, wait, tell).run()
     tell(f"The {purpose} key is now {new}. {AFTERWARDS[purpose]}")

@@ -1,9 +1,7 @@
 """`secondkey policy`: test it, replay a draft of it, and see how it has worked."""
 
 import json
-import os
 import sys
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -11,23 +9,24 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
-from django.conf import settings
 
-from audit.errors import Refusal
 from secondkey.cli.catalog import printable
-from secondkey.cli.common import open_tenant, tenant_option
+from secondkey.cli.common import tenant_option
 from secondkey.cli.tables import print_table
-from secondkey.startup import set_up_django
+from secondkey.startup import open_tenant, set_up_django
+from secondkey_common.errors import Refusal
 
 if TYPE_CHECKING:
-    from secondkey.insights.report import Report
-    from secondkey.insights.spread import Spread
-    from secondkey.tuning.cases import Outcome
-    from secondkey.tuning.replay import Finding, Replay
+    from dispatch.catalog.in_force import Catalog
+    from secondkey.analysis.cases import Outcome
+    from secondkey.analysis.insights.report import Report
+    from secondkey.analysis.insights.spread import Spread
+    from secondkey.analysis.replay import Finding, Replay
 
 FILE = click.Path(path_type=Path)
 SINCE = "Such as 24h, 7d, 2026-10-01 or last-quarter."
 shadow_option = click.option("--shadow", is_flag=True, help="Treat shadow rules as if they were in force.")
+enforce_option = click.option("--enforce", is_flag=True, help="Judge as if no agent were under `observe`.")
 
 
 class CannotTell(click.ClickException):
@@ -54,23 +53,23 @@ def policy() -> None:
 @click.option("--verbose", "-v", is_flag=True, help="List the cases that pass too.")
 @click.option("--tenant", hidden=True, expose_value=False)
 @shadow_option
+@enforce_option
 @faults_apart_from_failures()
-def test(files: tuple[Path, ...], config: Path | None, verbose: bool, shadow: bool) -> None:
+def test(files: tuple[Path, ...], config: Path | None, verbose: bool, shadow: bool, enforce: bool) -> None:
     """Check a configuration against cases (by default, policy.test.yaml). It needs no server or data.
 
     Exits with 1 if a case fails, and 2 if a file is at fault.
     """
-    _set_up_without_data()
-    from dispatch.config.load import load
-    from secondkey.tuning.cases import Suite, rules_never_matched
-    from secondkey.tuning.verdicts import with_shadows_in_force
+    set_up_django()
+    from dispatch.configuring.load import load
+    from secondkey.analysis.cases import Suite, rules_never_matched
 
     by_config: dict[Path, list[Suite]] = {}
     for suite in map(Suite, files or [Path("policy.test.yaml")]):
         by_config.setdefault(config or suite.config_path, []).append(suite)
     passed = failed = 0
     for path, suites in by_config.items():
-        catalog = with_shadows_in_force(load(path).catalog) if shadow else load(path).catalog
+        catalog = _supposing(load(path).catalog, shadow=shadow, enforce=enforce)
         outcomes = [outcome for suite in suites for outcome in suite.run(catalog)]
         for outcome in outcomes:
             _show_outcome(outcome, verbose=verbose)
@@ -84,27 +83,35 @@ def test(files: tuple[Path, ...], config: Path | None, verbose: bool, shadow: bo
 @policy.command()
 @click.argument("file", type=FILE)
 @click.option("--since", default="30d", show_default=True, help=SINCE)
-@click.option("--json", "as_json", is_flag=True, help="One JSON object for each call listed.")
-@click.option("--check", is_flag=True, help="Exit with 1 if any decision would change.")
+@click.option(
+    "--json", "as_json", is_flag=True, help="One JSON object for each call listed. Totals go to stderr."
+)
+@click.option("--check", is_flag=True, help="Exit with 1 if any decision would change, or cannot be judged.")
 @shadow_option
+@enforce_option
 @tenant_option
 @faults_apart_from_failures()
-def replay(file: Path, since: str, as_json: bool, check: bool, shadow: bool, tenant: str) -> None:
-    """List each recorded decision that a draft would change, and those it cannot judge. Nothing is run."""
-    open_tenant(tenant)
-    from dispatch.config.load import load
-    from secondkey.insights.periods import start_of
-    from secondkey.tuning.replay import Replay
-    from secondkey.tuning.verdicts import with_shadows_in_force
+def replay(
+    file: Path, since: str, as_json: bool, check: bool, shadow: bool, enforce: bool, tenant: str
+) -> None:
+    """List each recorded decision that a draft would change, and those it cannot judge. Nothing is run.
 
-    draft = load(file).catalog
-    replaying = Replay(tenant, with_shadows_in_force(draft) if shadow else draft, start_of(since))
+    With --check, keep --since within your retention: an erased call cannot be judged.
+    """
+    open_tenant(tenant)
+    from dispatch.configuring.apply import agents_of
+    from dispatch.configuring.load import load
+    from secondkey.analysis.insights.periods import start_of
+    from secondkey.analysis.replay import Replay
+
+    draft = load(file, agents_of(tenant)).catalog
+    replaying = Replay(tenant, _supposing(draft, shadow=shadow, enforce=enforce), start_of(since))
     for batch in replaying.batches(actor="cli"):
         for finding in batch:
             click.echo(json.dumps(finding.to_json()) if as_json else printable(_line(finding)))
     for line in _summary(replaying):
         click.echo(line, err=as_json)
-    sys.exit(1 if check and replaying.changes else 0)
+    sys.exit(1 if check and (replaying.changes or replaying.unjudged) else 0)
 
 
 @policy.command()
@@ -115,31 +122,35 @@ def insights(since: str, as_json: bool, tenant: str) -> None:
     """Errors, latency, the cost of a success, and what came of each hold and shadow rule."""
     open_tenant(tenant)
     from audit.upkeep import bring_up_to_date
-    from secondkey.insights.periods import start_of
-    from secondkey.insights.report import report_on
+    from secondkey.analysis.insights.periods import start_of
+    from secondkey.analysis.insights.report import report_on
 
     if warning := bring_up_to_date(tenant, seconds=10):
         click.echo(warning, err=True)
     report = report_on(tenant, start_of(since))
     if as_json:
         return click.echo(json.dumps({**asdict(report), "since": report.since.isoformat()}, indent=2))
-    newest = "The newest " * report.is_cut
-    click.echo(f"{newest}{report.calls:,} calls, since {report.since:%Y-%m-%d %H:%M} UTC.\n")
+    click.echo(f"{report.calls:,} calls, since {report.since:%Y-%m-%d %H:%M} UTC.\n")
     for table in _tables(report):
         if len(table) > 1:
             print_table(table)
+    if seen := report.observed:
+        click.echo(
+            f"Of {seen.calls:,} calls that were only observed, the rules would have held {seen.held:,} "
+            f"({seen.holds_a_day:,.1f} a day) and denied {seen.denied:,}. To list them: "
+            "secondkey audit search observed:hold,deny"
+        )
     for hold in report.holds:
         if hold.always_approved:
             click.echo(printable(f"{hold.rule} was approved unchanged all {hold.approved:,} times."))
     return None
 
 
-def _set_up_without_data() -> None:
-    """Settings make keys in the data folder, and a CI job should be left with none."""
-    with tempfile.TemporaryDirectory() as folder:
-        if not settings.configured:
-            os.environ["SECONDKEY_DATA"] = folder
-        set_up_django()
+def _supposing(catalog: "Catalog", *, shadow: bool, enforce: bool) -> "Catalog":
+    from secondkey.analysis.verdicts import with_shadows_in_force, without_observing
+
+    catalog = with_shadows_in_force(catalog) if shadow else catalog
+    return without_observing(catalog) if enforce else catalog
 
 
 def _show_outcome(outcome: "Outcome", *, verbose: bool) -> None:
@@ -159,7 +170,7 @@ def _show_outcome(outcome: "Outcome", *, verbose: bool) -> None:
 
 def _line(finding: "Finding") -> str:
     call, before, after = finding.call, finding.before, finding.after
-    change = f"{before.outcome} -> {after.outcome}" if before and after else "cannot judge"
+    change = f"{before.label} -> {after.label}" if before and after else "cannot judge"
     return f"{call.created_at:%Y-%m-%d %H:%M}  {call.id}  {change:<16}  {call.tool}: {finding.explanation}"
 
 
@@ -210,6 +221,13 @@ def _tables(report: "Report") -> Iterator[list[list[str]]]:
         ),
     ]
     yield [
+        ["Only observed", "then", "calls", "a day", "busiest day"],
+        *(
+            [each.rule, each.then, *_counts(each.calls), f"{each.a_day:,.1f}", *_counts(each.busiest_day)]
+            for each in (report.observed.rules if report.observed else ())
+        ),
+    ]
+    yield [
         ["Shadow rules", "then", "matched", "would change", "errors"],
         *(
             [each.rule, each.then, *_counts(each.matched, each.changes, each.errors)]
@@ -223,6 +241,6 @@ def _counts(*numbers: int) -> list[str]:
 
 
 def _spread(spread: "Spread | None") -> str:
-    from audit.templatetags.display import milliseconds
+    from secondkey_common.templatetags.display import milliseconds
 
     return f"{milliseconds(spread.p50)} / {milliseconds(spread.p95)}" if spread else "-"

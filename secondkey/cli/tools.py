@@ -1,23 +1,42 @@
 """`secondkey tools`. A new source of tools is one more command of `import_tools`."""
 
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from audit.errors import Refusal
 from secondkey.cli.catalog import printable
 from secondkey.cli.common import tenant_option
 from secondkey.cli.import_mcp import import_mcp
-from secondkey.startup import set_up_django
+from secondkey.cli.importing import role_option, rules_to_add
+from secondkey.cli.record import record
+from secondkey.startup import open_tenant, set_up_django
+from secondkey_common.errors import Refusal
 
 if TYPE_CHECKING:
-    from dispatch.importers.openapi import Imported
+    from dispatch.configuring.importers.openapi.tools import Imported
 
 
 @click.group()
 def tools() -> None:
-    """Bring in tools that you already have."""
+    """Bring in tools that you already have, and save emulated ones' results."""
+
+
+@tools.command("release")
+@click.argument("name")
+@tenant_option
+def release_tool(name: str, tenant: str) -> None:
+    """End a tool's quarantine, once its service is mended."""
+    open_tenant(tenant)
+    from dispatch.catalog.in_force import current_catalog
+    from dispatch.kinds.quarantine import quarantines, release
+
+    if not (row := quarantines(tenant, current_catalog(tenant)).get(name)):
+        raise Refusal(f"{printable(name)} is not quarantined.")
+    click.echo("\n".join(map(printable, row.diff.split("\n"))))
+    release(tenant, {name: row.pin}, actor="cli")
+    click.echo(f"{name} is released from quarantine.")
 
 
 @tools.group("import")
@@ -26,6 +45,7 @@ def import_tools() -> None:
 
 
 import_tools.add_command(import_mcp)
+tools.add_command(record)
 
 
 @import_tools.command()
@@ -37,6 +57,12 @@ import_tools.add_command(import_mcp)
 @click.option("--tag", "tags", multiple=True, metavar="TAG", help="Take the operations with this tag.")
 @click.option("--base-url", metavar="URL", help="Where the service is, in place of the description's server.")
 @click.option("--credential", metavar="NAME", help="The credential that the tools use.")
+@click.option("--client-id", metavar="ID", help="The gateway's OAuth client, if the service uses OAuth.")
+@click.option(
+    "--ca",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="The service's own certificate authority.",
+)
 @click.option("--prefix", default="", metavar="TEXT", help="Put this before each tool's name.")
 @click.option(
     "-o",
@@ -44,50 +70,67 @@ import_tools.add_command(import_mcp)
     type=click.Path(dir_okay=False, path_type=Path),
     help="A configuration to create or add to, in place of standard output.",
 )
+@role_option
 @tenant_option
-def openapi(file: Path, only_list: bool, output: Path | None, tenant: str, **options: Any) -> None:
-    """Turn operations of an OpenAPI 3 description into http tools."""
+def openapi(
+    file: Path,
+    only_list: bool,
+    operations: tuple[str, ...],
+    tags: tuple[str, ...],
+    ca: Path | None,
+    output: Path | None,
+    role: str | None,
+    tenant: str,
+    **options: Any,
+) -> None:
+    """Turn operations of an OpenAPI or Swagger description into http tools."""
     set_up_django()
-    from dispatch.importers.openapi import Choices, Description, import_openapi
+    from dispatch.catalog.problems import some
+    from dispatch.configuring.importers.openapi.description import Description
+    from dispatch.configuring.importers.openapi.tools import Choices, import_openapi
+    from secondkey.progress import progress_bar
 
-    description, choices = Description(file), Choices(**options)
-    if only_list:
-        for name, operation in description.chosen(choices).items():
-            click.echo(printable(f"{name:40} {operation.label}"))
-        return
-    imported = import_openapi(description, choices)
-    for line in imported.notes:
-        _say(f"note: {line}")
+    with progress_bar("Importing", quiet=only_list) as progress:
+        description = Description(file)
+        chosen = description.chosen(operations, tags)
+        if only_list:
+            for name, operation in chosen.items():
+                click.echo(printable(f"{name:40} {operation.label}"))
+            return
+        authority = (os.path.relpath(ca, output.parent) if output else str(ca.resolve())) if ca else None
+        imported = import_openapi(description, chosen, Choices(ca=authority, **options), progress)
+    for note, names in imported.notes.items():
+        _say(": ".join(filter(None, ("note", some(names), note))))
     for line in imported.skipped:
         _say(f"not converted: {line}")
     if not imported.tools:
         raise Refusal("No operation could be converted.")
-    _write(imported, output)
+    _write(imported, output, role)
     option = "" if tenant == "default" else f" --tenant {tenant}"
     _say(f"Review the tools, then run: secondkey apply {output or 'FILE'}{option}")
 
 
-def _write(imported: "Imported", output: Path | None) -> None:
-    from dispatch.importers.writing import add_entries, as_yaml, create
+def _write(imported: "Imported", output: Path | None, role: str | None) -> None:
+    from dispatch.configuring.importers.writing import add_entries, as_yaml, create, tools_in
 
     sections = {"credentials": imported.credentials, "tools": imported.tools}
     sections = {key: entries for key, entries in sections.items() if entries}
-    count = len(imported.tools)
+    present = set(tools_in(output)) if output and output.exists() else set()
+    new = [name for name in imported.tools if name not in present]
+    rules, who = rules_to_add(output, "imported-tools", new, role)
     if output and output.exists():
-        kept = add_entries(output, sections)
+        kept = add_entries(output, sections, rules)
         for key, names in kept.items():
             for name in names:
                 _say(f"kept as it is: {key}.{name}")
-        count -= len(kept["tools"])
-        _say(f"Added {count} of {len(imported.tools)} tools to {output}. Its rules decide who may call them.")
+        _say(f"Added {len(new)} of {len(imported.tools)} tools to {output}. {who if new else ''}".rstrip())
         return
-    rule = {"name": "imported-tools", "tools": list(imported.tools), "then": "allow"}
-    config = {"version": 1, **sections, "rules": [rule]}
+    config = {"version": 1, **sections, "rules": rules}
     if output:
         create(output, config)
     else:
         click.echo(as_yaml(config), nl=False)
-    _say(f"Wrote {count} tool{'s' * (count != 1)}. Any agent may call them; every write waits for approval.")
+    _say(f"Wrote {len(new)} tool{'s' * (len(new) != 1)}. Every write waits for approval. {who}")
 
 
 def _say(text: str) -> None:

@@ -15,7 +15,8 @@ from secondkey.cli.accounts import (
     replacement,
     tell,
 )
-from secondkey.cli.common import open_tenant, tenant_option
+from secondkey.cli.common import tenant_option
+from secondkey.startup import open_tenant
 
 if TYPE_CHECKING:
     from accounts.models import User
@@ -43,7 +44,9 @@ def profile_options(*, needs_role: bool) -> Callable[[Command], Command]:
             metavar="ID",
             help="An id under which agents act for this person, besides their name and email.",
         ),
-        click.option("--email", metavar="ADDRESS"),
+        click.option(
+            "--email", metavar="ADDRESS", help="Where their notices go. It is also a principal of theirs."
+        ),
     ]
 
     def decorate(command: Command) -> Command:
@@ -73,7 +76,7 @@ def user() -> None:
 @tenant_option
 def add(name: str, password_stdin: bool, tenant: str, **fields: Any) -> None:
     """Add a user. Without a password, they sign in with a link from `secondkey user link`."""
-    open_tenant(tenant)
+    open_tenant(tenant, create=True)
     from accounts.actions import add_user
 
     password = read_hidden("Password") if password_stdin else None
@@ -90,7 +93,7 @@ def add(name: str, password_stdin: bool, tenant: str, **fields: Any) -> None:
 @tenant_option
 def invite(name: str, tenant: str, **fields: Any) -> None:
     """Print a link with which someone joins and chooses a password. It lasts 7 days."""
-    open_tenant(tenant)
+    open_tenant(tenant, create=True)
     from accounts import links
 
     click.echo(links.invite(tenant, name, actor=ACTOR, **fields))

@@ -5,7 +5,8 @@ SQLite's own busy handler sleeps and retries, which is slow and unfair under a b
 
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 from django.db import OperationalError
@@ -14,8 +15,22 @@ from django.db.backends.sqlite3 import base
 _writer = threading.Lock()
 
 
+def _make_private(database: Path) -> None:
+    """SQLite gives its other files the database's mode. Closing any of them here would drop its locks."""
+    with suppress(OSError):  # SQLite says what is wrong with a folder that cannot be written
+        database.touch(0o600, exist_ok=False)
+    for path in database.parent.glob(f"{database.name}*"):  # also those that a restore set aside
+        with suppress(OSError):
+            if path.stat().st_mode & 0o077:
+                path.chmod(0o600)
+
+
 class DatabaseWrapper(base.DatabaseWrapper):
     _writing = False
+
+    def get_new_connection(self, conn_params: dict[str, Any]) -> Any:
+        _make_private(Path(conn_params["database"]))
+        return super().get_new_connection(conn_params)
 
     def _start_transaction_under_autocommit(self) -> None:
         if not _writer.acquire(timeout=self.settings_dict["OPTIONS"]["timeout"]):

@@ -26,7 +26,13 @@ def embedded(tmp_path_factory):
 
 
 def test_the_embedded_size_keeps_its_guarantees(embedded):
+    events = [event for each in embedded.events.values() for event in each]
+
     assert broken(embedded) == {}
+    assert any(event.kind == "call.voted" and event.payload["plan"] for event in events)
+    assert "succeeded" in {
+        embedded.statuses[each.call] for each in embedded.intents if each.tool == "held_sql_pay"
+    }
 
 
 def test_the_scaled_size_keeps_them_while_each_part_is_killed(tmp_path):

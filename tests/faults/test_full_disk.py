@@ -5,6 +5,7 @@ from contextlib import contextmanager, suppress
 
 import pytest
 
+from tests.support.clients import http
 from tests.support.deployment import Deployment
 from tests.support.needs import lacking
 from tests.support.waiting import eventually
@@ -49,7 +50,10 @@ def test_a_full_disk_runs_nothing_unrecorded_and_loses_nothing(disk, shop, tmp_p
 
             assert (refused.status_code, vote.status_code, len(shop.writes)) == (503, 503, 1)
             assert [web.agent.now(call)["status"] for call in (held, started)] == [held["status"], "running"]
+            health = http().get(f"{web.url}/healthz")
+            assert (health.status_code, health.json()["disk"]) == (503, False)
 
+        assert http().get(f"{web.url}/healthz").status_code == 200
         assert web.agent.outcome(started)["status"] == "succeeded"
         assert web.reviewer.approve(held).status_code == 200
         assert (web.agent.outcome(held)["status"], len(shop.effects)) == ("succeeded", 2)

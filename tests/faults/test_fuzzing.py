@@ -9,6 +9,8 @@ from pathlib import Path
 
 import pytest
 
+pytestmark = pytest.mark.best_on_postgres
+
 SCHEMATHESIS = Path(sys.executable).parent / "schemathesis"
 PEOPLE = "^/api/v1/(approvals|audit)"
 

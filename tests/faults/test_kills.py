@@ -11,20 +11,20 @@ from tests.support.postgres import database_settings
 
 # When it dies, the tool, and then the call's status and its effects. The gate is met twice: to hold, to run.
 STEPS = [
-    (("after", "dispatch.intake:accept", 1), "held_pay", "succeeded", 1),
-    (("before", "dispatch.leases:take", 1), "held_pay", "succeeded", 1),
-    (("before", "dispatch.gate:enter", 1), "held_pay", "succeeded", 1),
-    (("after", "dispatch.gate:enter", 1), "held_pay", "succeeded", 1),
-    (("after", "approvals.actions:_vote", 1), "held_pay", "succeeded", 1),
-    (("before", "dispatch.queue:send", 1), "held_pay", "succeeded", 1),
-    (("before", "dispatch.gate:enter", 2), "held_pay", "succeeded", 1),
-    (("after", "dispatch.gate:_start", 1), "held_pay", "succeeded", 1),
-    (("before", "dispatch.execution:_attempt", 1), "held_pay", "unknown", 0),
-    (("after", "dispatch.execution:_attempt", 1), "held_pay", "unknown", 1),
-    (("after", "dispatch.budgets:settle", 1), "held_pay", "unknown", 1),
-    (("after", "dispatch.finishing:finish", 1), "held_pay", "succeeded", 1),
-    (("before", "dispatch.execution:_attempt", 1), "held_pay_once", "succeeded", 1),
-    (("after", "dispatch.execution:_attempt", 1), "held_pay_once", "succeeded", 1),
+    (("after", "dispatch.calls.intake:accept", 1), "held_pay", "succeeded", 1),
+    (("before", "dispatch.scheduling.leases:take", 1), "held_pay", "succeeded", 1),
+    (("before", "dispatch.calls.gate:enter", 1), "held_pay", "succeeded", 1),
+    (("after", "dispatch.calls.gate:enter", 1), "held_pay", "succeeded", 1),
+    (("after", "approvals.actions:_store", 1), "held_pay", "succeeded", 1),
+    (("before", "dispatch.scheduling.queue:send", 1), "held_pay", "succeeded", 1),
+    (("before", "dispatch.calls.gate:enter", 2), "held_pay", "succeeded", 1),
+    (("after", "dispatch.calls.gate:_start", 1), "held_pay", "succeeded", 1),
+    (("before", "dispatch.calls.execution:_attempt", 1), "held_pay", "unknown", 0),
+    (("after", "dispatch.calls.execution:_attempt", 1), "held_pay", "unknown", 1),
+    (("after", "dispatch.calls.meters:settle", 1), "held_pay", "unknown", 1),
+    (("after", "dispatch.calls.finishing:finish", 1), "held_pay", "succeeded", 1),
+    (("before", "dispatch.calls.execution:_attempt", 1), "held_pay_once", "succeeded", 1),
+    (("after", "dispatch.calls.execution:_attempt", 1), "held_pay_once", "succeeded", 1),
     (("after", "audit.proof.sealing:store_tree", 1), "look", "succeeded", 0),
 ]
 
@@ -52,3 +52,13 @@ def test_a_kill_at_each_step_loses_nothing_and_repeats_nothing(tmp_path):
     ends = [(evidence.statuses[intent.call], len(effects[intent.mark])) for intent in intents]
     assert ends == [step[2:] for step in STEPS]
     assert not any(violations(evidence).values()), violations(evidence)
+
+
+def test_a_server_whose_worker_has_died_stops_and_says_so(tmp_path):
+    with Deployment(tmp_path, **database_settings()) as deployment:
+        (web,) = deployment.webs
+        web.start(first=["tests.faults.hooks:break_the_worker"])
+
+        assert web.process.wait(30) == 1
+    assert "The worker stopped by itself" in web.process.output
+    assert "imported ahead: True" in web.process.output

@@ -55,7 +55,8 @@ def test_a_request(web):
 
     with socket.create_connection(("127.0.0.1", int(web.url.rpartition(":")[2])), 60) as endless:
         endless.sendall(
-            b"POST /api/v1/calls HTTP/1.1\r\nHost: localhost\r\nTransfer-Encoding: chunked\r\n\r\n"
+            b"POST /api/v1/calls HTTP/1.1\r\nHost: localhost\r\nTransfer-Encoding: chunked\r\n"
+            + f"Authorization: Bearer {web.agent.bearer}\r\n\r\n".encode()
         )
         for _ in range(MOST_RESIDENT // MB):
             if select([endless], [], [], 0)[0]:

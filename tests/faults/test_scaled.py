@@ -70,7 +70,8 @@ def dead(part):
 
 def wait_for_subscribers(scaled):
     with Redis.from_url(scaled.parts["redis"].url) as redis:
-        eventually(lambda: redis.pubsub_numsub("asgi__group__changes")[0][1] == len(scaled.webs))
+        [changes] = eventually(lambda: redis.pubsub_channels("secondkey:*__group__changes"))
+        eventually(lambda: redis.pubsub_numsub(changes)[0][1] == len(scaled.webs))
 
 
 def test_a_call_is_proposed_on_one_process_approved_on_another_and_its_poll_woken(scaled, shop):

@@ -11,7 +11,8 @@ from tests.support.browser import session_cookie
 from tests.support.clients import Client, http
 
 # What a stranger needs in order to sign in, or to learn how. /metrics has a token of its own.
-PUBLIC = re.compile(r"accounts/|\.well-known/|api/|healthz$|metrics$")
+# Connecting an account takes no role, and tests/dispatch/oauth tries those pages.
+PUBLIC = re.compile(r"accounts/|\^?connect/|\.well-known/|\^?api\b|healthz$|metrics$")
 
 
 def pages(patterns=None, prefix=""):
@@ -105,3 +106,21 @@ def test_no_page_shows_another_tenants_call(cast, outsiders, held):
         assert "ORDER-1" not in response.text, route
 
     assert "ORDER-1" in browse(cast.reviewer, "GET", f"/approvals/{held['id']}").text
+
+
+@pytest.mark.parametrize(
+    ("method", "path", "status", "allowed"),
+    [
+        ("GET", "/api/v1/turns", 405, "POST"),
+        ("DELETE", "/api/v1/runs/ticket", 405, "GET, PUT"),
+        ("GET", "/api/v1/approvals/call_1/approve", 405, "POST"),
+        ("POST", "/api/v1/audit/calls", 405, "GET"),
+        *(("POST", path, 404, None) for path in ("/api", "/api/", "/api/v1", "/api/v1/", "/api/v1/calls/")),
+    ],
+)
+def test_a_wrong_method_or_route_is_a_problem_document(cast, method, path, status, allowed):
+    response = http().request(method, cast.agent.url + path)
+
+    assert response.headers["Content-Type"] == "application/problem+json"
+    assert (response.status_code, response.json()["status"]) == (status, status)
+    assert response.headers.get("Allow") == allowed

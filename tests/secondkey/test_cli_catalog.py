@@ -2,8 +2,8 @@ import re
 
 from click.testing import CliRunner
 
-from dispatch.catalog import current_catalog
-from dispatch.config.load import load_file
+from dispatch.catalog.in_force import current_catalog
+from dispatch.configuring.load import load_file
 from secondkey.cli import main
 from tests.support.needs import ROOT
 
@@ -19,6 +19,7 @@ def test_the_starter_works_at_once_and_holds_a_write_after_its_untrusted_result(
     assert (result.exit_code, result.stderr) == (0, "")
     assert "+ tool get_ticket" in result.stdout
     assert "teapot" in cast.agent.call("get_ticket", {"number": 1}, run="read")["content"]
+    assert cast.new_agent("stranger", roles=[]).call("get_ticket", {"number": 1})["status"] == "invalid"
 
     cast.apply(path.read_text().replace("\ntools:\n", "\ntools:\n  send: {effect: write, mock: {}}\n"))
     assert cast.agent.call("send", run="read")["status"] == "pending_approval"
@@ -56,9 +57,18 @@ def test_a_bad_file_goes_to_stderr_with_a_failing_exit(tenant, tmp_path):
 
 
 def test_the_whole_files_in_the_manual_apply(tmp_path):
-    pages = [(ROOT / "docs" / name).read_text() for name in ("configuration.md", "http-tools.md")]
+    pages = [(ROOT / "docs/reference" / name).read_text() for name in ("catalog.md", "http-tools.md")]
     examples = [text for page in pages for text in re.findall(r"(?s)```yaml\n(version: 1.*?)```", page)]
     assert examples
     for text in examples:
         (tmp_path / "s.yaml").write_text(text)
         assert load_file(tmp_path / "s.yaml").config.tools
+
+
+def test_every_example_bounds_its_amounts():
+    folders = ("docs", "examples", "dispatch/configuring", "secondkey/demo")
+    paths = [path for each in folders for path in (ROOT / each).rglob("*") if path.suffix in (".md", ".yaml")]
+    text = "\n".join(path.read_text() for path in (ROOT / "README.md", *paths))
+    amounts = re.findall(r"\b(?:cents|amount|percent|replicas): \{type[^}]*", text)
+    assert amounts
+    assert [each for each in amounts if "minimum" not in each or "maximum" not in each] == []

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
+from secondkey.demo import database
 from tests.support.browser import chromium, watched_page
 from tests.support.clients import http
 from tests.support.needs import ROOT, lacking
@@ -45,9 +46,7 @@ def test_the_newcomers_story(docker_engine, tmp_path):
 
             first = running.says(r"A refund is waiting for you: \S+/(call_\w+)")[1]
             open_from_queue(page, "Refund $42.00 on ORD-1001")
-            expect(page.locator("#effect")).to_contain_text(
-                re.compile(r"refunded_cents.*0.*4,?200", re.DOTALL)
-            )
+            expect(page.locator("#effect")).to_contain_text(re.compile(r"\$0\.00.*\$42\.00", re.DOTALL))
             page.locator(".approve").click()
             expect(page.locator("#standing")).to_contain_text("Succeeded")
             running.says("The agent continues: it reads that ORD-1001 is now partly refunded")
@@ -56,7 +55,6 @@ def test_the_newcomers_story(docker_engine, tmp_path):
 
             second = running.says(r"changed its order: \S+/(call_\w+)")[1]
             open_from_queue(page, "Refund $50.00 on ORD-1004")
-            page.locator(".approve").click()
             expect(page.locator("#since")).to_contain_text("refunded_cents")
 
             page.goto("/audit/")
@@ -105,10 +103,24 @@ def test_with_no_docker_the_demo_says_so_and_shows_the_rest_of_the_desk(tmp_path
             open_from_queue(page, "Add a note")
             expect(page.locator("#effect .line.added")).to_contain_text("engraved")
             expect(page.get_by_label("through in this run")).to_be_visible()
+            if database.postgres_programs():
+                open_from_queue(page, "4 rows to update in public.products")
+                expect(page.locator("#effect tbody tr").first).to_contain_text("39.00 → 33.15")
+                page.locator(".approve").click()
+                expect(page.locator("#decided")).to_contain_text("Succeeded")
             page.goto("/catalog/versions/")
             expect(page.locator("main")).to_contain_text("What version 2 changed")
             page.goto("/settings/notifications/")
             expect(page.locator("#deliveries tr", has_text="ledger").last).to_contain_text("Sent")
+
+
+@pytest.mark.parametrize(("programs", "why"), [(None, "are not installed"), (ROOT, "could not be started")])
+def test_with_no_postgresql_the_demo_says_so_and_goes_on(monkeypatch, programs, why):
+    monkeypatch.setattr(database, "postgres_programs", lambda: programs)
+    said = []
+
+    with database.price_list(said.append) as url:
+        assert (url, why in said[0]) == (None, True)
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])

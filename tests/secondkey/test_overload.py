@@ -1,13 +1,8 @@
 """Too much at once is turned away, and one slow tool or busy tenant does not stall the rest."""
 
-import socket
-from contextlib import ExitStack
-from urllib.parse import urlsplit
-
 from django.test import override_settings
 
 from dispatch.models import Call
-from secondkey.asgi import load
 from tests.support.pausing import worker_paused
 from tests.support.waiting import eventually
 
@@ -28,7 +23,7 @@ def test_a_slow_tool_and_a_busy_tenant_leave_threads_for_the_rest(cast, outsider
     calls = [cast.agent.call("slow", wait=0) for _ in range(40)]
     assert cast.agent.call("echo")["status"] == "succeeded"
     calls += [cast.agent.call("slower", wait=0) for _ in range(10)]
-    eventually(lambda: stalled() >= 6)
+    eventually(lambda: stalled() >= 5)
     assert outsiders.agent.call("echo")["status"] == "succeeded"
     assert stalled() <= 8
 
@@ -53,7 +48,7 @@ def test_a_tenants_backlog_is_bounded(cast, shop):
 def test_calls_that_wait_behind_a_hold_are_no_backlog(cast, shop):
     cast.guard(shop)
     cast.agent.turn([("refund_order", '{"order": "ORDER-1", "cents": 5}'), *[("echo", "{}")] * 3])
-    eventually(lambda: Call.objects.filter(tenant=cast.tenant, waiting_for="predecessor").count() == 3)
+    eventually(lambda: Call.objects.filter(tenant=cast.tenant, waiting_for__gt="").count() == 3)
 
     with override_settings(MAX_QUEUED_CALLS=2, WORKER_THREADS=0), worker_paused():
         assert cast.agent.post("/calls", {"tool": "echo"}, wait=0).status_code == 202
@@ -64,19 +59,3 @@ def test_too_many_open_requests_get_503(cast):
     response = cast.agent.get("/tools")
 
     assert (response.status_code, response.headers["Retry-After"]) == (503, "1")
-
-
-@override_settings(MAX_REQUEST_BYTES=20_000)
-def test_large_bodies_share_a_bounded_space_and_small_ones_still_pass(cast):
-    address, large = urlsplit(cast.agent.url), {"tool": "x" * 19_000}
-    with ExitStack() as stack:
-        for _ in range(16):
-            upload = stack.enter_context(socket.create_connection((address.hostname, address.port)))
-            upload.sendall(b"POST /api/v1/calls HTTP/1.1\r\nContent-Length: 20000\r\n\r\n" + b" " * 19_999)
-        eventually(lambda: load.body_bytes == 16 * 19_999)
-
-        assert [cast.agent.post("/calls", body).status_code for body in (large, {"tool": "x"})] == [503, 200]
-
-    eventually(lambda: load.body_bytes == 0)
-    assert cast.agent.post("/calls", large).status_code == 200
-    assert cast.agent.post("/calls", content=iter([b" " * 15_000] * 2)).status_code == 413

@@ -54,9 +54,31 @@ def test_kill_9_loses_no_pending_approval_and_repeats_no_write(instance, shop):
 
 
 @pytest.mark.no_database
+def test_ctrl_c_finishes_the_calls_that_have_started_and_starts_no_other(instance, shop):
+    instance.guard(shop)
+    instance.settings |= {"SECONDKEY_LOG_FORMAT": "json", "SECONDKEY_LOG_LEVEL": "INFO"}
+    server, agent = instance.serve(), instance.agent
+    slow_arrived, end_slow = shop.stall_next("POST")
+    agent.call("send", wait=0)
+    assert slow_arrived.wait(60)
+    first_arrived, end_first = shop.stall_next("POST")
+    agent.turn([("send", '{"n": 1}'), ("send", '{"n": 2}')], wait=0)
+    assert first_arrived.wait(60)
+
+    server.popen.send_signal(signal.SIGINT)
+    server.says("is finishing the calls")
+    end_first.set()
+    server.says(r'"status": ?"succeeded"')
+    end_slow.set()
+
+    assert (server.popen.wait(60), len(shop.writes)) == (0, 2)
+    assert server.says(r'(?s)("status": ?"succeeded".*){2}')
+
+
+@pytest.mark.no_database
 def test_a_newcomer_starts_from_init_and_gets_a_link_that_makes_the_admin(instance):
     instance.run("init")
-    key = instance.run("agent", "add", "mine").stdout.strip()
+    key = instance.run("agent", "add", "mine", "--role", "support").stdout.strip()
 
     server = instance.serve("--config", "secondkey.yaml")
 
@@ -66,5 +88,6 @@ def test_a_newcomer_starts_from_init_and_gets_a_link_that_makes_the_admin(instan
         == "succeeded"
     )
     assert http_client().get(f"{instance.url}/healthz").status_code == 200
-    busy = instance.run("serve", "--port", str(instance.port), check=False)
+    other = Instance(instance.folder / "other", SECONDKEY_DATABASE_URL="")
+    busy = other.run("serve", "--port", str(instance.port), check=False)
     assert (busy.returncode, "--port" in busy.stderr, "Traceback" in busy.stderr) == (1, True, False)

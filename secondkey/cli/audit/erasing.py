@@ -2,9 +2,10 @@
 
 import click
 
-from audit.errors import Refusal, Unavailable
 from secondkey.cli.audit.waiting import catch_up
-from secondkey.cli.common import open_tenant, tenant_option
+from secondkey.cli.common import tenant_option
+from secondkey.startup import open_tenant
+from secondkey_common.errors import Refusal, Unavailable
 
 
 @click.command()
@@ -15,7 +16,7 @@ from secondkey.cli.common import open_tenant, tenant_option
 def erase(principal: str, reason: str, tenant: str) -> None:
     """Erase the payloads of everything done for one principal. The proofs stay valid."""
     open_tenant(tenant)
-    from secondkey.erasure import erase_principal
+    from secondkey.operations.erasure import erase_principal
 
     if warning := catch_up(tenant):
         raise Unavailable(warning)
@@ -23,6 +24,8 @@ def erase(principal: str, reason: str, tenant: str) -> None:
     click.echo(
         f"Erased {outcome.calls:,} calls, {outcome.runs:,} runs and {outcome.events:,} events' payloads."
     )
+    if outcome.connections:
+        click.echo(f"Deleted {outcome.connections:,} connections, with their tokens.")
     if outcome.left:
         raise Refusal(
             f"These calls are still open or have an unknown outcome: {', '.join(outcome.left)}. "

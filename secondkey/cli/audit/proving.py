@@ -8,12 +8,15 @@ from typing import Any
 
 import click
 
-from audit.errors import Refusal
 from audit.proof import formats
-from audit.proof.checking import check_receipt
-from secondkey.cli.audit.waiting import catch_up, progress_bar
+from audit.proof.checking import Doubt, check_receipt
+from audit.proof.edits import edits_in
+from secondkey.cli.audit.waiting import catch_up
 from secondkey.cli.catalog import printable
-from secondkey.cli.common import open_tenant, tenant_option
+from secondkey.cli.common import hide_stdout, tenant_option
+from secondkey.progress import progress_bar
+from secondkey.startup import open_tenant
+from secondkey_common.errors import Refusal
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
@@ -50,6 +53,7 @@ def receipt(call_id: str, tenant: str) -> None:
     from audit.proof.receipts import issue_receipt
 
     catch_up(tenant)
+    hide_stdout()
     click.echo(json.dumps(issue_receipt(tenant, call_id), indent=2))
 
 
@@ -75,14 +79,17 @@ def _verify_receipt(document: Any, keys: list[str]) -> None:
     call, told = document["summary"], []
     if call["tool"]:  # unless it was erased
         whom = f" for {call['principal']}" if call["principal"] else ""
-        told = [
-            f"{call['agent']} proposed it{whom} at {document['events'][0]['at']}.",
-            f"Its arguments are {json.dumps(call['arguments'], ensure_ascii=False)}.",
-        ]
+        told = [f"{call['agent']} proposed it{whom} at {document['events'][0]['at']}."]
+        for number, edit in enumerate(edits := edits_in(document["events"])):
+            whose = "They were then" if number else "The proposed arguments were"
+            told.append(f"{whose} {json.dumps(edit['before'], ensure_ascii=False)}.")
+            told.append(f"{edit['user']} edited them at {edit['at']}.")
+        final = json.dumps(call["arguments"], ensure_ascii=False)
+        told.append(f"Its {'final ' if edits else ''}arguments are {final}.")
     outcome = f": {call['tool']}, {call['status']}" if call["tool"] else ""
     click.echo(printable(f"The receipt for {document['call']} is valid{outcome}."))
     for line in [*told, *proved]:
-        click.echo(f"  {printable(line)}")
+        click.echo(f"  {'Warning: ' if isinstance(line, Doubt) else ''}{printable(line)}")
 
 
 def _verify_log(tenant: str, kept: list[Any], keys: list[str]) -> None:
@@ -95,9 +102,8 @@ def _verify_log(tenant: str, kept: list[Any], keys: list[str]) -> None:
         report = verify(tenant, kept=kept, keys=keys, progress=advance)
     if report.findings:
         raise formats.Unproven("\n".join(["The record has been altered.", *map(printable, report.findings)]))
-    click.echo(
-        f"Verified {report.events:,} events and the records of {report.calls:,} calls. Nothing was altered."
-    )
+    calls = "1 call" if report.calls == 1 else f"{report.calls:,} calls"
+    click.echo(f"Verified {report.events:,} events and the records of {calls}. Nothing was altered.")
     if report.erased:
         click.echo(f"{report.erased:,} payloads were erased, each on the record.")
     if report.unsealed:
@@ -124,7 +130,9 @@ def _read_checkpoints(path: Path) -> list[Any]:
     try:
         documents = [formats.read_document(raw)]
     except (ValueError, RecursionError):
-        documents = [_read_json(path, line) for line in raw.strip().split(b"\n")]
+        documents = [_read_json(path, line) for line in raw.splitlines() if line.strip()]
+    if not documents:
+        raise Refusal(f"{path} is empty. Keep what `secondkey audit checkpoint` prints.")
     return [_unwrapped(document) for document in documents]
 
 

@@ -5,16 +5,23 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import asdict
+from functools import partial
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
 
 import click
 
-from audit.errors import Refusal
 from secondkey.cli.accounts import print_rows
-from secondkey.cli.audit.waiting import catch_up, progress_bar
+from secondkey.cli.audit.waiting import catch_up
 from secondkey.cli.catalog import printable
-from secondkey.cli.common import open_tenant, tenant_option
+from secondkey.cli.common import hide_stdout, tenant_option
+from secondkey.progress import progress_bar
+from secondkey.startup import open_tenant
+from secondkey_common.errors import Refusal
+
+if TYPE_CHECKING:
+    from audit.search.plan import Plan
 
 # A query may start with -, which would otherwise be read as an option. So these have no short options.
 _TAKES_A_QUERY = {"ignore_unknown_options": True, "help_option_names": ["--help"]}
@@ -26,7 +33,7 @@ _CALL_COLUMNS = {
     "tool": "TOOL",
     "agent": "AGENT",
     "principal": "FOR",
-    "approvers": "APPROVED BY",
+    "decided": "DECIDED BY",
     "summary": "SUMMARY",
 }
 _EVENT_COLUMNS = {"at": "WHEN", "kind": "EVENT", "actor": "BY", "payload": "DETAILS"}
@@ -50,11 +57,16 @@ def search(query: tuple[str, ...], events: bool, limit: int, cursor: str, as_jso
         planned = plan(tenant, text, what)
     if warning := catch_up(tenant):
         click.echo(warning, err=True)
+    if planned.total:
+        _print_total(planned, warning, as_json=as_json)
+        return
     page = finder.page(planned, cursor, limit)
+    hide_stdout()
     if as_json:
         click.echo(json_lines(page.items).encode(), nl=False)
     elif what == "calls":
-        _print_table(_CALL_COLUMNS, page.items, "No calls match. For sign-ins and changes, add --events.")
+        calls = [{**call, "decided": _deciders(call)} for call in page.items]
+        _print_table(_CALL_COLUMNS, calls, "No calls match. For sign-ins and changes, add --events.")
     else:
         _print_table(_EVENT_COLUMNS, page.items, "No events match.")
     if page.next:
@@ -126,6 +138,27 @@ def _asked(words: tuple[str, ...], events: bool) -> Iterator[tuple[str, str]]:
         raise Refusal(f"{printable(str(error))}\n  {printable(query)}\n  {pointer}") from error
 
 
+def _deciders(call: dict[str, Any]) -> list[str]:
+    return [vote["user"] for vote in call["votes"] or () if not vote["approve"]] or call["approvers"] or []
+
+
+def _print_total(planned: "Plan", warning: str, *, as_json: bool) -> None:
+    from secondkey.analysis.totals import total
+
+    with progress_bar("Adding up") as advance:
+        made = total(planned, most=None, progress=lambda done: advance(done, None))
+    made.gaps += [warning] if warning else []
+    hide_stdout()
+    if as_json:
+        click.echo(json.dumps(asdict(made)))
+        return
+    columns = {"status": "STATUS", "calls": "CALLS", "shown": "PARTIAL TOTAL" if made.gaps else "TOTAL"}
+    rows = [{**asdict(each), "calls": f"{each.calls:,}"} for each in made.sums]
+    _print_table(columns, rows, "No match has such an amount.")
+    for gap in made.gaps:
+        click.echo(gap)
+
+
 def _print_table(columns: dict[str, str], items: list[dict[str, Any]], if_empty: str) -> None:
     def shown(value: Any) -> str:
         text = json.dumps(value, ensure_ascii=False) if isinstance(value, dict) else value
@@ -139,12 +172,14 @@ def _print_table(columns: dict[str, str], items: list[dict[str, Any]], if_empty:
 def _written_whole(path: Path | None) -> Iterator[IO[bytes]]:
     """A failed export leaves no file that could pass for a complete one, and spoils no earlier one."""
     if path is None or (path.exists() and not path.is_file()):
+        if path is None:
+            hide_stdout()
         with click.open_file(str(path or "-"), "wb") as stream:
             yield stream
         return
     draft = path.with_name(f"{path.name}.{os.getpid()}.partial")
     try:
-        with draft.open("xb") as file:
+        with open(draft, "xb", opener=partial(os.open, mode=0o600)) as file:
             yield file
         draft.replace(path)
     finally:

@@ -1,0 +1,1 @@
+"""Policy tests, replay, insights and evaluation."""

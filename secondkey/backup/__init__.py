@@ -1,1 +1,0 @@
-"""Backup and restore. docs/backups.md describes the file."""

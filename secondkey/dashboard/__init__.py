@@ -1,0 +1,1 @@
+"""The live, run, catalog, insights and settings pages."""

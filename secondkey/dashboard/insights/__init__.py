@@ -1,0 +1,1 @@
+"""The insights and replay pages."""

@@ -1,9 +1,0 @@
-from django.urls import path
-
-from secondkey.insights import replaying, views
-
-app_name = "insights"
-urlpatterns = [
-    path("", views.overview, name="overview"),
-    path("replay", replaying.replay, name="replay"),
-]

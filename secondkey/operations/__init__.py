@@ -1,0 +1,1 @@
+"""Backups, keys, erasure, diagnosis and telemetry."""

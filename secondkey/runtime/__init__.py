@@ -1,0 +1,1 @@
+"""The server, the worker, periodic jobs, health and request limits."""

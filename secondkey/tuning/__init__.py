@@ -1,1 +1,0 @@
-"""Trying policy against cases and history, and scoring agents' runs."""
