@@ -62,7 +62,6 @@ def furnish(instance, folder):
 
 
 def make(folder):
-    shutil.rmtree(folder, ignore_errors=True)
     (folder / "data").mkdir(parents=True)
     keyfile.write(folder / "data/keys.json", THROWAWAY, replace=False)
     with tempfile.TemporaryDirectory() as scratch, Instance(Path(scratch), SECONDKEY_DATABASE_URL="") as made:

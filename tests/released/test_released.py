@@ -8,13 +8,16 @@ from pathlib import Path
 import pytest
 
 from audit.proof.checking import check_receipt
+from tests.released.clock import set_clock
 from tests.support.clients import AgentClient, PersonClient
 from tests.support.processes import Instance
 
 RELEASES = {path.parent.name: path.parent for path in sorted(Path(__file__).parent.glob("*/facts.json"))}
 
 
-def check(instance, facts):
+def check(instance, release):
+    facts = facts_of(release)
+    set_clock(instance, RELEASES[release])
     instance.serve()
     agent, reviewer = (
         AgentClient(instance.url, facts["agent_key"]),
@@ -51,12 +54,13 @@ def test_this_release_has_left_its_fixtures():
 def test_a_releases_data_folder_opens(release, tmp_path):
     shutil.copytree(RELEASES[release] / "data", tmp_path / "data")
     with Instance(tmp_path, SECONDKEY_DATABASE_URL="") as instance:
-        check(instance, facts_of(release))
+        check(instance, release)
 
 
 @pytest.mark.parametrize("release", RELEASES)
 def test_a_releases_backup_restores(release, tmp_path):
-    facts = facts_of(release)
     with Instance(tmp_path) as instance:
-        instance.run("restore", RELEASES[release] / "backup.skb", stdin=facts["passphrase"])
-        check(instance, facts)
+        set_clock(instance, RELEASES[release])
+        instance.run("restore", RELEASES[release] / "backup.skb", stdin=facts_of(release)["passphrase"])
+        instance.run("freeze", "--writes", "--lift")
+        check(instance, release)

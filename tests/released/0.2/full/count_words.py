@@ -1,0 +1,2 @@
+def run(args, ctx):
+    return {"words": len(args["text"].split())}
