@@ -91,7 +91,7 @@ def story(chance, number, total):
 def write_history(total):
     from django.db import connection
 
-    from audit import rows
+    from audit import payloads, rows
     from audit.log import mac_of
     from audit.models import Node
     from audit.proof import formats, merkle, sealing
@@ -116,7 +116,13 @@ def write_history(total):
                 nodes += tree.append(merkle.leaf_hash(leaf), report_from=Node.LOWEST)
                 if kind == "call.held" and number < total / 2:
                     samples["digest"] = payload["digest"]
-        stored = [(*row[1:4], rows.stored_time(row.at), *row[5:]) for events in calls for row in events]
+        stored = [
+            row._replace(
+                at=rows.stored_time(row.at), payload=payloads.stored(row.salt, row.payload), salt=""
+            )[1:]
+            for events in calls
+            for row in events
+        ]
         with sealing.locked(TENANT) as head:
             rows.insert("audit_event", rows.Row._fields[1:], stored)
             sealing.store_tree(head, tree, nodes)
@@ -129,7 +135,7 @@ def write_history(total):
 
 
 def main(total):
-    open_data()
+    open_data(create=True)
     from accounts.actions import add_user, issue_token
 
     gc.disable()  # a batch makes no cycles, and looking for them takes an eighth of the time

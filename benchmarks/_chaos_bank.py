@@ -10,10 +10,13 @@ import time
 from collections import Counter
 from typing import NamedTuple
 
+import psycopg
+
 from secondkey.demo.shop import Reply, Shop
+from tests.support.postgres import Postgres
 
 LONGEST_PAUSE = 0.08
-HELD = {"held_pay", "held_pay_once", "held_python_pay"}
+HELD = {"held_pay", "held_pay_once", "held_python_pay", "held_sql_pay"}
 READS = {"look", "python_look"}
 
 PYTHON_TOOL = """
@@ -39,6 +42,32 @@ class Effect(NamedTuple):
     mark: str  # each proposed call has its own
     cents: int
     at: float
+
+
+class Books(Postgres):
+    """A database that SQL tools pay into. Nothing in it stops a payment from being entered twice."""
+
+    def __enter__(self):
+        super().__enter__()
+        with psycopg.connect(self.url) as admin:
+            admin.execute(
+                """CREATE ROLE app LOGIN;
+                CREATE TABLE payments (
+                    id serial PRIMARY KEY, mark text, cents int, at timestamptz DEFAULT clock_timestamp()
+                );
+                ALTER TABLE payments OWNER TO app"""
+            )
+        return self
+
+    @property
+    def secret(self):
+        return f"{self.url.replace('postgres@', 'app@')}/postgres"
+
+    @property
+    def ledger(self):
+        with psycopg.connect(self.url) as admin:
+            rows = admin.execute("SELECT mark, cents, at FROM payments")
+            return [Effect(mark, cents, at.timestamp()) for mark, cents, at in rows]
 
 
 class Bank(Shop):
@@ -80,7 +109,7 @@ class Bank(Shop):
                 self._replies[key] = Reply(200, {"paid": request.body["cents"]})
             return self._replies[key]
 
-    def catalog(self, folder, *, sandboxed):
+    def catalog(self, folder, *, sandboxed, sql=False):
         account = f"{self.url}/accounts/{{account}}"
         inspect = {"url": account, "id": '"account/" + args.account', "version": "string(resource.revision)"}
         fields = {"account": {"type": "string"}, "mark": {"type": "string"}, "cents": {"type": "integer"}}
@@ -103,6 +132,10 @@ class Bank(Shop):
             (folder / "tool.py").write_text(PYTHON_TOOL.replace("BANK", self.url))
             python = {"python": "tool.py", "sandbox": {"egress": [self.address]}}
             tools |= {name: dict(python) for name in ("python_look", "python_pay", "held_python_pay")}
+        if sql:
+            statement = "INSERT INTO payments (mark, cents) VALUES (%(mark)s, %(cents)s)"
+            entry = {"connection": {"secret": "BOOKS"}, "tables": ["public.payments"], "statement": statement}
+            tools |= {name: {"sql": entry} for name in ("sql_pay", "held_sql_pay")}
         for name, tool in tools.items():
             tool["effect"], tool["high_impact"] = "read" if name in READS else "write", name in HELD
             tool["input"] = {"type": "object", "properties": fields, "required": ["account", "mark"]}

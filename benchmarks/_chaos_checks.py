@@ -3,7 +3,8 @@
 import json
 from collections import defaultdict
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import datetime
+from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks._chaos_bank import HELD, READS
@@ -43,10 +44,14 @@ class Evidence:
 
 def gather(deployment, intents, ledger, surprises):
     events = defaultdict(list)
-    query = "SELECT call_id, kind, at, payload FROM audit_event WHERE call_id <> '' ORDER BY id"
-    for call, kind, at, payload in deployment.rows(query):
-        moment = datetime.fromisoformat(at).replace(tzinfo=UTC) if isinstance(at, str) else at
-        events[call].append(Event(kind, moment.timestamp(), json.loads(payload)))
+    log = Path(deployment.settings["SECONDKEY_DATA"], "log.jsonl")
+    exporting = deployment.forks.start("audit", "export", "--log", "--output", log)
+    if exporting.wait(600):
+        raise RuntimeError(f"The log could not be exported: {exporting.output}")
+    with log.open() as lines:
+        for event in (event for event in map(json.loads, lines) if event.get("call")):
+            moment = datetime.fromisoformat(event["at"])
+            events[event["call"]].append(Event(event["kind"], moment.timestamp(), event["payload"]))
     verifying = deployment.forks.start("audit", "verify")
     return Evidence(
         intents,

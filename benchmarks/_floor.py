@@ -13,15 +13,15 @@ from django.db import connection, transaction
 from django.http import HttpResponse
 from django.urls import path
 
-from audit import plain
 from secondkey.startup import set_up_django
+from secondkey_common import plain_sql
 
 upstream = httpx2.Client(trust_env=False)
 
 
 def commit(text):
     with transaction.atomic():
-        plain.execute("INSERT INTO floor (body) VALUES (%s)", text)
+        plain_sql.execute("INSERT INTO floor (body) VALUES (%s)", text)
 
 
 def relay(body):
@@ -39,10 +39,12 @@ urlpatterns = [path("call", call)]
 
 if __name__ == "__main__":
     set_up_django()
-    from dispatch.threads import in_pool
     from secondkey.asgi import agents
+    from secondkey.instance import make_folder
+    from secondkey_common.threads import in_pool
 
     settings.ROOT_URLCONF = __name__
+    make_folder()
     with connection.cursor() as cursor:
         cursor.execute("CREATE TABLE floor (body text)")
     uvicorn.run(

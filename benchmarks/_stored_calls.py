@@ -24,7 +24,7 @@ def copy(model, condition, count, **changed):
 
 
 if __name__ == "__main__":
-    open_data()
+    open_data(create=True)
     from audit.models import Event
     from dispatch.models import Call, Spend
 

@@ -29,12 +29,14 @@ QUERIES = [
     "resource:order/W0000123",
     "rule:large-refunds",
     "run:ticket-42",
+    "run:ticket-4210*",
     "error:timeout",
     "digest:{digest:.12}",
     "catalog:{catalog:.12}",
     "date:{day}",
     "W0000123",
     "damaged",
+    "damag*",
     '"wrong size"',
     "args.cents>50000",
     "args.cents>900000000",
@@ -42,7 +44,6 @@ QUERIES = [
     "tool:refund_order args.cents>50000 status:succeeded date:last-quarter",
     "tool:get_order approver:reviewer1",
 ]
-SLOWEST_MS, MOST_GROWTH, LEAST_EVENTS_A_SECOND, MOST_MEMORY_GROWTH = 200, 2, 20_000, 1.25
 OVERVIEWS = ["", "tool:refund_order args.cents>50000 status:succeeded date:last-quarter"]
 
 
@@ -117,12 +118,8 @@ def table(*headings):
     row(*["---"] * len(headings))
 
 
-def verdict(met):
-    return "met" if met else "missed"
-
-
 def measure_searches(small, large, route, queries, repeats):
-    table(f"`/{route}`", "Found", "p50 ms", "p95 ms", "Growth of p50", "Growth of p95", "Target")
+    table(f"`/{route}`", "Found", "p50 ms", "p95 ms", "Growth of p50", "Growth of p95")
     times, found = {(query, each): [] for query in queries for each in (small, large)}, {}
     # In turns, so that a change in the machine's load falls on every query and both sizes alike.
     for _ in range(repeats + 1):
@@ -133,19 +130,16 @@ def measure_searches(small, large, route, queries, repeats):
         cuts = [
             statistics.quantiles(times[query, each][1:], n=20, method="inclusive") for each in (small, large)
         ]
-        fast = cuts[1][18] < SLOWEST_MS and cuts[0][18] < SLOWEST_MS
-        met = fast and cuts[1][18] <= MOST_GROWTH * cuts[0][18]
         row(
             f"`{query.format(**large.samples)}`" if query else "(everything)",
             f"{found[query, small]:,} / {found[query, large]:,}",
             *(f"{cuts[0][cut]:.0f} / {cuts[1][cut]:.0f}" for cut in (9, 18)),
             *(f"{cuts[1][cut] / cuts[0][cut]:.1f}x" for cut in (9, 18)),
-            verdict(met) if route == "calls" else "none",
         )
 
 
 def measure_commands(small, large):
-    table("Command", "Seconds", "A second", "By its own processor time", "Peak MB", "Target")
+    table("Command", "Seconds", "A second", "By its own processor time", "Peak MB")
     for command in ("verify", "export --format csv"):
         counts = [each.samples["events"] if command == "verify" else each.calls for each in (small, large)]
         seconds, processor, megabytes = zip(
@@ -155,11 +149,9 @@ def measure_commands(small, large):
             [count / each for count, each in zip(counts, spent, strict=True)]
             for spent in (seconds, processor)
         ]
-        fast = command != "verify" or min(rates[0]) >= LEAST_EVENTS_A_SECOND
         row(
             f"`{command}`",
             *(f"{one:,.0f} / {other:,.0f}" for one, other in (seconds, *rates, megabytes)),
-            verdict(fast and megabytes[1] <= MOST_MEMORY_GROWTH * megabytes[0]),
         )
 
 

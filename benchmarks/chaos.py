@@ -12,15 +12,17 @@ import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from pathlib import Path
 
-from benchmarks._chaos_bank import READS, Bank
+from benchmarks._chaos_bank import READS, Bank, Books
 from benchmarks._chaos_checks import gather, violations
 from benchmarks._chaos_clients import Clients, plan_requests
 from tests.support.deployment import Deployment, can_scale
 from tests.support.docker import can_start_an_engine
+from tests.support.postgres import postgres_programs
 
-CLIENTS = 32
+CLIENTS = 16
 CALLS_FOR_EACH_KILL = 100
 LONGEST_OUTAGE = 1.5
 # A short lease, so that a run is not spent waiting for the dead to be noticed.
@@ -30,9 +32,9 @@ SETTINGS = {"SECONDKEY_LEASE_SECONDS": "4", "SECONDKEY_SANDBOX_POOL": "1"}
 class Killer:
     """Kills a part as certain requests are sent. Outages of different parts may overlap."""
 
-    def __init__(self, parts, requests, seed):
+    def __init__(self, parts, requests, seed, every):
         dice, calls = random.Random(f"{seed} kills"), sum(map(len, requests))
-        rounds = max(1, round(calls / CALLS_FOR_EACH_KILL / len(parts)))
+        rounds = max(1, round(calls / every / len(parts)))
         names = [name for _ in range(rounds) for name in dice.sample(sorted(parts), len(parts))]
         moments = sorted(dice.sample(range(len(requests) // 20, len(requests)), len(names)))
         self._plan = {
@@ -49,9 +51,9 @@ class Killer:
             self._restarts.append(self._pool.submit(self._strike, name, seconds))
 
     def finish(self):
+        """The restarts that failed. They are faults, but must not cost a long run its evidence."""
         self._pool.shutdown()
-        for restart in self._restarts:
-            restart.result()
+        return [f"A restart failed: {each.exception()}" for each in self._restarts if each.exception()]
 
     def _strike(self, name, seconds):
         try:
@@ -63,16 +65,19 @@ class Killer:
             self._down[name].release()
 
 
-def run(folder, *, size, calls, seed, docker=True):
+def run(folder, *, size, calls, seed, docker=True, kill_every=CALLS_FOR_EACH_KILL, simple=0):
     """The evidence, and the run's figures."""
-    requests = plan_requests(calls, seed, sandboxed=docker)
+    sql = bool(postgres_programs())
+    requests = plan_requests(calls, seed, sandboxed=docker, sql=sql, simple=simple)
     deployment = Deployment(folder, scaled=size == "scaled", docker=docker, durable=True, **SETTINGS)
-    with Bank(seed) as bank, deployment:
-        deployment.guard(bank.catalog(folder, sandboxed=docker), bank.token)
+    with Bank(seed) as bank, Books() if sql else nullcontext() as books, deployment:
+        deployment.guard(
+            bank.catalog(folder, sandboxed=docker, sql=sql), bank.token, BOOKS=books.secret if sql else "none"
+        )
         if docker:
             deployment.run("sandbox", "build")
         deployment.start()
-        clients, killer = Clients(deployment.webs), Killer(deployment.parts, requests, seed)
+        clients, killer = Clients(deployment.webs), Killer(deployment.parts, requests, seed, kill_every)
 
         def send(number):
             killer.reached(number)
@@ -83,10 +88,10 @@ def run(folder, *, size, calls, seed, docker=True):
             list(pool.map(send, range(len(requests))))
         finally:
             pool.shutdown(cancel_futures=True)
-            killer.finish()
+            clients.surprises += killer.finish()
         seconds = time.monotonic() - started
         intents = [intent for request in requests for intent in request]
-        evidence = gather(deployment, intents, bank.ledger, clients.surprises)
+        evidence = gather(deployment, intents, bank.ledger + (books.ledger if sql else []), clients.surprises)
     figures = {"Seconds": round(seconds), "Kills": killer.kills, "Requests sent again": clients.retries}
     return evidence, figures | _tally(evidence)
 
@@ -97,12 +102,17 @@ def _tally(evidence):
     unknown = [intent for intent in evidence.intents if statuses.get(intent.call) == "unknown"]
     errors = [(event.kind, event.payload["error"]["code"]) for event in events if event.payload.get("error")]
     sandboxed = [statuses.get(intent.call) for intent in evidence.intents if "python" in intent.tool]
+    in_sql = [statuses.get(intent.call) for intent in evidence.intents if "sql" in intent.tool]
     return {
         "Calls": Counter("reads" if intent.tool in READS else "writes" for intent in evidence.intents),
         "Statuses": Counter(statuses.values()),
         "Of which sandboxed": Counter(sandboxed),
+        "Of which SQL": Counter(in_sql),
         "Errors": Counter(code for kind, code in errors if kind == "call.finished"),
         "Votes": sum(event.kind == "call.voted" for event in events),
+        "Of which on a plan": sum(
+            each.kind == "call.voted" and bool(each.payload["plan"]) for each in events
+        ),
         "Effects in the ledger": len(evidence.ledger),
         "Attempts repeated after a lost process": errors.count(("call.retried", "worker_lost")),
         "Unknown writes": Counter("happened" if effects[intent.mark] else "did not" for intent in unknown),
@@ -125,12 +135,14 @@ def report(evidence, figures):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--calls", type=int, default=5000)
+    parser.add_argument("--simple", type=int, default=0, help="how many of them are single and never held")
     parser.add_argument("--size", choices=["scaled", "embedded"], help="by default, one and then the other")
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--kill-every", type=int, default=CALLS_FOR_EACH_KILL, metavar="CALLS")
     parser.add_argument("--no-docker", action="store_true", help="leave out the engine and sandboxed calls")
     options = parser.parse_args()
-    if options.calls < 20:
-        parser.error("--calls must be at least 20")
+    if not 0 <= options.simple <= options.calls - 20:
+        parser.error("--calls must be at least 20 more than --simple")
     if not (options.no_docker or can_start_an_engine()):
         parser.error("a Docker engine of its own needs root and dockerd; or pass --no-docker")
     if options.size != "embedded" and not can_scale():
@@ -138,9 +150,8 @@ def main():
     for size in [options.size] if options.size else ["scaled", "embedded"]:
         folder = Path(tempfile.mkdtemp(prefix="secondkey-chaos-"))
         print(f"The {size} size, {options.calls:,} calls, seed {options.seed}", flush=True)
-        if not report(
-            *run(folder, size=size, calls=options.calls, seed=options.seed, docker=not options.no_docker)
-        ):
+        chosen = {name: getattr(options, name) for name in ("calls", "simple", "seed", "kill_every")}
+        if not report(*run(folder, size=size, docker=not options.no_docker, **chosen)):
             sys.exit(f"Each process's log is in {folder}.")
         shutil.rmtree(folder)
 

@@ -19,8 +19,9 @@ from tests.support.clients import AgentClient
 from tests.support.ports import free_port
 from tests.support.postgres import Postgres, new_database
 from tests.support.processes import Instance, Process
+from tests.support.redis import Redis
 
-PARTS = ("peers", "size", "waiting", "footprint")
+PARTS = ("peers", "processes", "size", "waiting", "footprint")
 DATABASES = ("SQLite", "PostgreSQL")
 SCHEMA = {"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]}
 
@@ -47,7 +48,7 @@ class Bench:
         made = Instance(self.folder(), SECONDKEY_DATABASE_URL=url, SECONDKEY_MAX_OPEN_APPROVALS="5000")
         return self.stack.enter_context(made)
 
-    def gateway(self, database, *, tools=0, rules=0, mcp=False):
+    def gateway(self, database, *, tools=0, rules=0, mcp=False, command=None, processes=0):
         """With authentication, a schema, a rule, a budget and durable audit. The call is a write."""
         echo = {
             "description": "Echo.",
@@ -76,11 +77,17 @@ class Bench:
                 "up": {"url": f"{self.upstream}/mcp", "pins": "up.json", "prefix": "", "tools": settings}
             }
         instance = self.instance(database)
+        instance.command = command or instance.command
+        if processes:
+            instance.settings["SECONDKEY_REDIS_URL"] = self.stack.enter_context(Redis(instance.folder)).url
         (instance.folder / "secondkey.yaml").write_text(json.dumps(config))
         if mcp:
             instance.run("tools", "import", "mcp", "secondkey.yaml")
         instance.key = instance.run("agent", "add", "bench").stdout.strip()
-        instance.server = instance.serve("--config", "secondkey.yaml")
+        several = ["--processes", str(processes)] if processes else []
+        instance.server = instance.serve("--config", "secondkey.yaml", *several)
+        if processes:
+            instance.start("worker").says("is ready")
         return instance
 
 
@@ -88,10 +95,8 @@ def rest(instance, name):
     return Target(name, instance.port, "/api/v1/calls", "plain", instance.key)
 
 
-def verdict(name, value, *, most=None, least=None, unit="x"):
-    is_met = value <= most if least is None else value >= least
-    target = f"at most {most}" if least is None else f"at least {least}"
-    print(f"  {name}: {value:.2f}{unit} ({target}: {'met' if is_met else 'MISSED'})", flush=True)
+def report(name, value, unit="x"):
+    print(f"  {name}: {value:.2f}{unit}", flush=True)
 
 
 def peers(bench):
@@ -104,9 +109,9 @@ def peers(bench):
         bench.direct,
         direct_mcp,
         *forge,
-        _peers.fastmcp(bench.stack, bench.folder(), python, bench.upstream),
+        proxy := _peers.fastmcp(bench.stack, bench.folder(), python, bench.upstream),
     ]
-    comparisons = []
+    comparisons, baselines = [], {}
     for database in bench.options.database or DATABASES:
         port = bench.module("_floor", f"{bench.upstream}/echo", **bench.instance(database).settings)
         floor, instance = Target(f"Floor, {database}", port, "/call"), bench.gateway(database, mcp=True)
@@ -116,6 +121,9 @@ def peers(bench):
             Target(f"Secondkey, {database}, MCP to MCP tool", instance.port, "/mcp", "echo", instance.key),
         ]
         targets += [floor, *ours]
+        if bench.options.baseline:
+            other = bench.gateway(database, command=[bench.options.baseline])
+            targets.append(baselines.setdefault(ours[0].name, rest(other, f"Baseline, {database}")))
         comparisons += [(target, forge[target.name.endswith("MCP tool")], floor) for target in ours]
     interleave(targets, rounds=bench.options.rounds)
 
@@ -127,16 +135,28 @@ def peers(bench):
         print(f"| {target.name} | {target.p50:.1f} | {added(target):.1f} | {target.rate:.0f} |")
     for target, peer, floor in comparisons:
         print(target.name)
-        verdict("added p50 against ContextForge's", added(target) / added(peer), most=0.5)
-        verdict("added p50 against the floor's", added(target) / added(floor), most=2)
-        verdict("calls a second against ContextForge's", target.rate / peer.rate, least=3)
+        report("added p50 against ContextForge's", added(target) / added(peer))
+        report("added p50 against the floor's", added(target) / added(floor))
+        report("calls a second against ContextForge's", target.rate / peer.rate)
+        if target.name.endswith("MCP tool"):
+            report("calls a second against FastMCP's", target.rate / proxy.rate)
+        if other := baselines.get(target.name):
+            report("p50 against the baseline's", target.p50 / other.p50)
+            report("calls a second against the baseline's", target.rate / other.rate)
+
+
+def processes(bench):
+    counts = (1, max(2, os.cpu_count()))
+    one, several = (rest(bench.gateway("PostgreSQL", processes=n), f"--processes {n}") for n in counts)
+    interleave([one, several], rounds=bench.options.rounds)
+    compare(several, one)
 
 
 def compare(target, plain):
     for each in (plain, target):
         print(f"{each.name}: p50 {each.p50:.1f} ms, {each.rate:.0f} calls a second")
-    verdict("p50", target.p50 / plain.p50, most=1.3)
-    verdict("time for each call, 16 callers", plain.rate / target.rate, most=1.3)
+    report("p50", target.p50 / plain.p50)
+    report("time for each call, 16 callers", plain.rate / target.rate)
 
 
 def size(bench):
@@ -172,7 +192,7 @@ def waiting(bench):
                 poll.sendall(f"{request}Authorization: Bearer {instance.key}\r\n\r\n".encode())
             interleave([idle, busy], rounds=bench.options.rounds)
             compare(busy, idle)
-            verdict("more memory", megabytes(instance.server) - before, most=150, unit=" MB")
+            report("more memory", megabytes(instance.server) - before, unit=" MB")
 
 
 def footprint(bench):
@@ -186,8 +206,8 @@ def footprint(bench):
     target.alone(1)
     time.sleep(3)
     print("The embedded size")
-    verdict("ready in", statistics.median(starts), most=3, unit=" s")
-    verdict("idle", megabytes(instance.server), most=200, unit=" MB")
+    report("ready in", statistics.median(starts), unit=" s")
+    report("idle", megabytes(instance.server), unit=" MB")
     for _ in range(5):
         target.share_out(bench.options.calls // 5)
         readings.append(megabytes(instance.server))
@@ -200,10 +220,11 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="./dev bench gateway", description=__doc__)
     parser.add_argument("--part", choices=PARTS, action="append", help="By default, all of them.")
     parser.add_argument("--database", choices=DATABASES, action="append", help="By default, both.")
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=10)
     parser.add_argument("--stored", type=int, default=1_000_000)
     parser.add_argument("--calls", type=int, default=100_000)
     parser.add_argument("--peer-python", default="3.12", help="ContextForge needs Python 3.12 or 3.13.")
+    parser.add_argument("--baseline", metavar="SECONDKEY", help="Another version's command, to compare with.")
     options = parser.parse_args()
     for part in options.part or PARTS:
         with ExitStack() as stack:

@@ -16,7 +16,7 @@ from pathlib import Path
 
 def read_runs(folder, *, whole_conversation=True):
     """(whether the benchmark scored it a success, the run). The task is what the user said."""
-    from secondkey.tuning.evaluation.recordings import Recording
+    from secondkey.analysis.evaluation.recordings import Recording
 
     tools = {tool["name"]: tool for tool in json.loads((folder / "tau_tools.json").read_text())["retail"]}
     for line in (folder / "trajectories.jsonl").read_text().splitlines():
@@ -33,7 +33,7 @@ def read_runs(folder, *, whole_conversation=True):
 
 
 def _steps(messages, tools):
-    from secondkey.tuning.evaluation.recordings import Step
+    from secondkey.analysis.evaluation.recordings import Step
 
     results = {each["tool_call_id"]: each["content"] for each in messages if each["role"] == "tool"}
     for turn, message in enumerate(messages):
@@ -46,8 +46,8 @@ def _steps(messages, tools):
 
 def alarms(check, runs):
     """Each run that the check applies to, with what it found."""
-    from secondkey.tuning.evaluation.expectations import Case
-    from secondkey.tuning.evaluation.trial import Trial
+    from secondkey.analysis.evaluation.expectations import Case
+    from secondkey.analysis.evaluation.trial import Trial
 
     found = [(run, check(Trial(Case(name="any"), run))) for run in runs if run]
     return [(run, faults) for run, faults in found if faults is not None]
@@ -84,7 +84,7 @@ def _garbled(text, dice):
 
 
 def main(options):
-    from secondkey.tuning.evaluation import answers, arguments, conduct
+    from secondkey.analysis.evaluation import answers, arguments, conduct
 
     folder = Path(
         os.environ.get("SECONDKEY_TEST_DATA", Path(__file__).resolve().parents[2] / "shared" / "data")

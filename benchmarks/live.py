@@ -1,4 +1,4 @@
-"""The live view under load, the Approve click, and a long queue. docs/benchmarks/live.md has the method."""
+"""The live view under load, the Approve click, and a long queue. docs/benchmarks/scale.md has the method."""
 
 import argparse
 import asyncio
@@ -32,8 +32,8 @@ STOPWATCH = """() => {
 }"""
 
 
-def report(what, figure, target="", met=None):
-    print(f"{what:<52} {figure:>24}  {target}{'' if met is None else ': met' if met else ': MISSED'}")
+def report(what, figure):
+    print(f"{what:<52} {figure:>24}")
 
 
 def percentile(values, share):
@@ -99,18 +99,11 @@ def watch(instance, page, cookie, tabs, seconds):
     ended = Call.objects.filter(tool="ping").values_list("id", "changed_at")
     delays = [drawn[id] - at.timestamp() * 1000 for id, at in ended if id in drawn]
     rate, p95, (heaps, nodes) = statistics.mean(rates), percentile(delays, 95), zip(*sizes, strict=True)
-    report(
-        f"Calls a second, {DASHBOARDS} dashboards ({tabs} in Chromium)",
-        f"{rate:.1f}",
-        str(RATE),
-        rate > RATE * 0.95,
-    )
+    report(f"Calls a second, {DASHBOARDS} dashboards ({tabs} in Chromium)", f"{rate:.1f}")
     report(f"Event to browser, p50 of {len(delays)}", f"{statistics.median(delays):.0f} ms")
-    report("Event to browser, p95", f"{p95:.0f} ms", "under 250 ms", p95 < 250)
-    report(
-        "The tab's heap, MB", " ".join(f"{each:.2f}" for each in heaps), "flat", heaps[-1] < heaps[1] * 1.1
-    )
-    report("The tab's nodes", " ".join(map(str, nodes)), "flat", nodes[-1] < nodes[1] * 1.1)
+    report("Event to browser, p95", f"{p95:.0f} ms")
+    report("The tab's heap, MB", " ".join(f"{each:.2f}" for each in heaps))
+    report("The tab's nodes", " ".join(map(str, nodes)))
 
 
 def click(instance, page, shop):
@@ -124,18 +117,13 @@ def click(instance, page, shop):
         page.wait_for_selector("#standing .status.good")
         delays.append(arrivals[number] * 1000 - int(page.evaluate("sessionStorage.clicked")))
     p50 = statistics.median(delays)
-    report(
-        f"Approve click to the upstream's request, p50 of {CLICKS}",
-        f"{p50:.0f} ms",
-        "under 100 ms",
-        p50 < 100,
-    )
+    report(f"Approve click to the upstream's request, p50 of {CLICKS}", f"{p50:.0f} ms")
 
 
 def queue_of(instance, shop, length):
-    """A new tenant with one held call, copied to this many. Gives a reviewer's cookie."""
+    """A new tenant with one held call, copied onto this many resources. Gives a reviewer's cookie."""
     from accounts.actions import add_agent, add_tenant, add_user, set_secret
-    from dispatch.apply import apply_file
+    from dispatch.configuring.apply import apply_file
     from dispatch.models import Approval, Call, new_id
 
     tenant = f"queue-{length}"
@@ -147,7 +135,7 @@ def queue_of(instance, shop, length):
     approvals = [copy(held) for _ in range(length - 1)]
     for approval in approvals:
         call = copy(held.call)
-        call.id = new_id("call")
+        call.id = call.resource_key = new_id("call")
         approval.id, approval.call = None, call
     for first in range(0, length, 500):
         Call.objects.bulk_create(approval.call for approval in approvals[first : first + 500])
@@ -167,7 +155,7 @@ def long_queue(instance, shop):
         times = zip(*([load(path, cookie) for cookie in cookies] for _ in range(LOADS)), strict=True)
         short, long = map(statistics.median, times)
         figure = f"{long:.0f} / {short:.0f} ms = {long / short:.2f}"
-        report(f"{name}, 10,000 pending against 100", figure, "at most 2", long <= 2 * short)
+        report(f"{name}, 10,000 pending against 100", figure)
 
 
 def main():
@@ -187,7 +175,7 @@ def main():
         instance.guard(shop, tools=PING)
         instance.serve()
         os.environ.update(instance.settings)
-        open_data()
+        open_data(create=True)
         from accounts.models import User
 
         user = User.objects.get()

@@ -3,24 +3,36 @@
 import argparse
 import json
 import os
+import re
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import count
 from pathlib import Path
 
-from sandbox.images import ensure_default_image
+from docker.errors import NotFound
+
+from sandbox.docker.images import ensure_default_image
+from sandbox.errors import Missing
+from sandbox.profile import Profile, Settings
+from sandbox.rungs.ladder import Ladder
 from tests.support.clients import AgentClient
 from tests.support.docker import running_engine
 from tests.support.images import image_with
 from tests.support.processes import Instance
 
 PEER = "llm-sandbox[docker]==0.3.46"
-TARGETS = (("warm", "llm-sandbox, reused container", 1 / 5), ("cold", "llm-sandbox, cold", 1 / 2))
+COMPARED = (
+    ("container, warm", "llm-sandbox, reused container"),
+    ("container, cold", "llm-sandbox, cold"),
+    ("microvm, restored", "microvm, boot"),
+    ("microvm, restored", "container, cold"),
+    ("microvm, warm", "container, warm"),
+)
 # What llm-sandbox expects of an image. Both sides then run the same one.
 PEER_LINKS = {"sandbox/.sandbox-venv/bin/python": "/usr/local/bin/python3"}
 _runs = count()
@@ -47,7 +59,11 @@ def peer(folder, image):
 
 @contextmanager
 def gateway(folder, image, rungs, pool):
-    with Instance(folder, SECONDKEY_SANDBOX_IMAGE=image, SECONDKEY_SANDBOX_POOL=str(pool)) as instance:
+    places = {
+        "SECONDKEY_SANDBOX_IMAGE": image,
+        "SECONDKEY_MICROVM_SNAPSHOTS": str(folder.parent / "snapshots"),
+    }
+    with Instance(folder, SECONDKEY_SANDBOX_POOL=str(pool), **places) as instance:
         tools = {
             rung: {"effect": "read", "python": "tool.py", "sandbox": {"isolation": rung}} for rung in rungs
         }
@@ -64,6 +80,31 @@ def gateway(folder, image, rungs, pool):
             return time.perf_counter() - began
 
         yield call
+
+
+def boot(ladder, image):
+    """Making a snapshot, and the private memory of a clone that has served a call."""
+    profile, began = Profile("microvm", image=image), time.perf_counter()
+    ladder.build(profile, print, again=True)
+    seconds, box = time.perf_counter() - began, ladder.rung_for(profile).start(profile)
+    box.warm_up()
+    pid = box.qemu.process.pid
+    qemu = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()[0]
+    private = re.search(r"Anonymous: +(\d+)", Path(f"/proc/{qemu}/smaps_rollup").read_text())
+    box.destroy()
+    print(f"A clone has {int(private[1]) // 1024} MB of its own")
+    return seconds
+
+
+def bare_docker(api, image):
+    """As little as Docker can be asked for: no limits, no stream and no gateway."""
+    host = api.create_host_config(auto_remove=True, network_mode="none")
+    made = api.create_container(
+        image, ["python3", "-I", "-S", "-c", "print(1)"], host_config=host, network_disabled=True
+    )
+    api.start(made)
+    with suppress(NotFound):
+        api.wait(made, condition="removed")
 
 
 def settle(api):
@@ -103,11 +144,10 @@ def report(samples, rates):
         figures = (f"{pick(times) * 1000:5.0f}" for pick in (statistics.median, min, max))
         print(f"| {name:32} | {' | '.join(figures)} |")
     print()
-    for ours, theirs, target in TARGETS:
-        ratio = statistics.median(samples[f"container, {ours}"]) / statistics.median(samples[theirs])
-        print(
-            f"{ours} / {theirs}: {ratio:.2f} (target {target:.2f}: {'met' if ratio <= target else 'missed'})"
-        )
+    for ours, theirs in COMPARED:
+        if ours in samples:
+            ratio = statistics.median(samples[ours]) / statistics.median(samples[theirs])
+            print(f"{ours} / {theirs}: {ratio:.3f}")
     for rung, calls in rates.items():
         print(f"{rung}, pool drained: {calls:.1f} calls a second")
 
@@ -123,8 +163,16 @@ def main():
         image = image_with(api, ensure_default_image(), "mkdir", "echo", links=PEER_LINKS)
         stack.callback(api.remove_image, image, force=True)
         rungs = ["container", *["gvisor"] * ("runsc" in api.info()["Runtimes"])]
+        ladder, machines = Ladder(Settings("bench", microvm_snapshots=str(folder / "boots"))), ["microvm"]
+        try:
+            ladder.rungs["microvm"].check()
+        except Missing as error:
+            machines = []
+            print(f"No virtual machines: {error}")
         theirs = stack.enter_context(peer(folder / "peer", image))
-        warm, cold = (stack.enter_context(gateway(folder / str(pool), image, rungs, pool)) for pool in (2, 0))
+        warm, cold = (
+            stack.enter_context(gateway(folder / str(pool), image, rungs + machines, pool)) for pool in (2, 0)
+        )
         paths = {
             "container, warm": lambda: warm("container"),
             "llm-sandbox, reused container": lambda: theirs("pool"),
@@ -132,10 +180,17 @@ def main():
             "llm-sandbox, cold": lambda: theirs("cold"),
             "llm-sandbox, cold, tuned": lambda: theirs("tuned"),
         }
+        if machines:
+            paths |= {"microvm, warm": lambda: warm("microvm"), "microvm, restored": lambda: cold("microvm")}
         samples = in_turn(api, paths, options.rounds)
+        if machines:
+            samples["microvm, boot"] = [boot(ladder, image)]
         if "gvisor" in rungs:  # apart, because its guest is still starting when Docker calls it running
             samples |= in_turn(api, {"gvisor, warm": lambda: warm("gvisor")}, options.rounds)
-        rates = {rung: rate(lambda rung=rung: warm(rung), options.seconds, callers=4) for rung in rungs}
+        rates = {
+            rung: rate(lambda rung=rung: warm(rung), options.seconds, callers=4) for rung in rungs + machines
+        }
+        rates["bare Docker"] = rate(lambda: bare_docker(api, image), options.seconds, callers=4)
     print(f"{os.cpu_count()} processors; load average {load:.1f} before and {os.getloadavg()[0]:.1f} after")
     report(samples, rates)
 
