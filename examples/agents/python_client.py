@@ -12,7 +12,14 @@ def model(messages, tools):
         block = {"type": "tool_use", "id": "toolu_1", "name": "refund_order", "input": arguments}
     else:
         block = {"type": "text", "text": f"The shop says: {messages[-1]['content'][0]['content']}"}
-    return {"type": "message", "id": f"msg_{len(messages)}", "role": "assistant", "content": [block]}
+    reason = "tool_use" if block["type"] == "tool_use" else "end_turn"
+    return {
+        "type": "message",
+        "id": f"msg_{len(messages)}",
+        "role": "assistant",
+        "content": [block],
+        "stop_reason": reason,
+    }
 
 
 with Secondkey(on_hold=lambda call: print("Waiting for approval:", call.approval.url)) as client:

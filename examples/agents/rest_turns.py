@@ -13,11 +13,13 @@ gateway = httpx2.Client(
 
 
 def model(messages, tools):
-    """Stands in for `openai.chat.completions.create(...).choices[0].message.model_dump()`."""
+    """Stands in for `openai.chat.completions.create(...).choices[0].model_dump()`."""
     if messages[-1]["role"] == "tool":
-        return {"role": "assistant", "content": f"The shop says: {messages[-1]['content']}"}
+        message = {"role": "assistant", "content": f"The shop says: {messages[-1]['content']}"}
+        return {"message": message, "finish_reason": "stop"}
     refund = {"name": "refund_order", "arguments": '{"order": "ORDER-1", "cents": 4200}'}
-    return {"role": "assistant", "tool_calls": [{"id": "call_1", "type": "function", "function": refund}]}
+    message = {"role": "assistant", "tool_calls": [{"id": "call_1", "type": "function", "function": refund}]}
+    return {"message": message, "finish_reason": "tool_calls"}
 
 
 tools = gateway.get("/tools", params={"format": "openai-chat"}).raise_for_status().json()["tools"]
@@ -25,8 +27,15 @@ messages = [{"role": "user", "content": "Please refund ORDER-1."}]
 run = f"ticket-{uuid.uuid4().hex[:8]}"
 
 for number in range(20):
-    message = model(messages, tools)
-    request = {"format": "openai-chat", "run": run, "turn": number, "message": message}
+    choice = model(messages, tools)
+    message, reason = choice["message"], choice["finish_reason"]
+    request = {
+        "format": "openai-chat",
+        "run": run,
+        "turn": number,
+        "message": message,
+        "finish_reason": reason,
+    }
     # Sending the same turn again runs nothing twice. It only waits.
     while not (turn := gateway.post("/turns", json=request).raise_for_status().json())["done"]:
         for call in turn["calls"]:

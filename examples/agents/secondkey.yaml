@@ -21,7 +21,7 @@ tools:
       type: object
       properties:
         order: {type: string, pattern: "^[A-Z0-9-]{6,32}$"}
-        cents: {type: integer, minimum: 1}
+        cents: {type: integer, minimum: 1, maximum: 1000000}
       required: [order, cents]
     mock:
       result: {status: refunded}

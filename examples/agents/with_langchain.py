@@ -1,4 +1,4 @@
-"""LangChain and LangGraph, pausing for an approval. See docs/guides/langchain.md."""
+"""LangChain and LangGraph, pausing for an approval. See docs/guides/frameworks.md."""
 
 import uuid
 

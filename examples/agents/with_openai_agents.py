@@ -1,4 +1,4 @@
-"""The OpenAI Agents SDK, pausing for an approval. See docs/guides/openai-agents.md."""
+"""The OpenAI Agents SDK, pausing for an approval. See docs/guides/frameworks.md."""
 
 import asyncio
 import uuid

@@ -1,4 +1,4 @@
-"""Pydantic AI, pausing for an approval. See docs/guides/pydantic-ai.md."""
+"""Pydantic AI, pausing for an approval. See docs/guides/frameworks.md."""
 
 import asyncio
 import uuid

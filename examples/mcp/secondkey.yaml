@@ -14,4 +14,4 @@ mcp_servers:
           after: args.text
 
 rules:
-  - {name: board, tools: ["*_notice"], then: allow}
+  - {name: board, roles: [support], tools: ["*_notice"], then: allow}

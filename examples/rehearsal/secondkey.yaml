@@ -28,7 +28,7 @@ tools:
     effect: write
     input:
       type: object
-      properties: {order: {type: string}, cents: {type: integer, minimum: 1}}
+      properties: {order: {type: string}, cents: {type: integer, minimum: 1, maximum: 1000000}}
       required: [order, cents]
     authorize: resource.owner == principal.id
     mock:

@@ -1,0 +1,88 @@
+# The manual as a site. `./dev docs` builds it with Zensical, and fails on a broken link.
+site_name: Secondkey
+theme:
+  font: false
+  features: [content.code.copy, navigation.tabs, navigation.sections]
+markdown_extensions:
+  - tables
+  - toc: {permalink: true}
+  - pymdownx.highlight
+  - pymdownx.superfences:
+      custom_fences:
+        - {name: mermaid, class: mermaid}
+nav:
+  - index.md
+  - Tutorial: tutorial.md
+  - Guides:
+      - Connect an agent:
+          - guides/rest.md
+          - guides/python-client.md
+          - guides/mcp.md
+          - guides/coding-agents.md
+          - guides/frameworks.md
+          - guides/laptop.md
+      - Guard a service:
+          - guides/openapi.md
+          - guides/postgres.md
+          - guides/kubernetes.md
+          - guides/files.md
+          - guides/oauth.md
+          - guides/external-tools.md
+      - Tune policy:
+          - guides/observing.md
+          - guides/tuning.md
+          - guides/emulation.md
+          - guides/evaluation.md
+      - Review and audit:
+          - guides/reviewing.md
+          - guides/notifications.md
+          - guides/audit.md
+      - Run it:
+          - guides/install.md
+          - guides/production.md
+          - guides/operations.md
+          - guides/accounts.md
+          - guides/identity.md
+          - guides/backups.md
+          - guides/telemetry.md
+          - guides/troubleshooting.md
+  - Concepts:
+      - concepts/overview.md
+      - concepts/policy.md
+      - concepts/vouching.md
+      - concepts/plans.md
+      - concepts/arguments.md
+      - concepts/results.md
+      - concepts/guarantees.md
+      - concepts/threat-model.md
+      - concepts/glossary.md
+  - Reference:
+      - Configuration:
+          - reference/catalog.md
+          - reference/configuration.md
+          - reference/expressions.md
+          - reference/commands.md
+          - reference/settings.md
+          - reference/test-files.md
+          - reference/telemetry.md
+      - Tools:
+          - reference/http-tools.md
+          - reference/sql-tools.md
+          - reference/python-tools.md
+          - reference/sandboxes.md
+          - reference/oauth.md
+      - Protocols:
+          - reference/api.md
+          - reference/python-client.md
+          - reference/mcp.md
+          - reference/formats.md
+          - reference/coding-agents.md
+          - reference/evidence.md
+      - Benchmarks:
+          - benchmarks/gateway.md
+          - benchmarks/sandbox.md
+          - benchmarks/audit.md
+          - benchmarks/scale.md
+          - benchmarks/chaos.md
+          - benchmarks/interruptions.md
+          - benchmarks/accuracy.md
