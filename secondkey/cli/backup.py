@@ -38,26 +38,34 @@ What it could not know is not carried over:
 @click.option(
     "--passphrase",
     "--passphrase-stdin",
-    "encrypted",
+    "takes_passphrase",
     is_flag=True,
-    help="Encrypt it. The passphrase comes from a prompt, or from stdin if that is not a terminal.",
+    help="Encrypt it, as is the default at a terminal. Elsewhere, read the passphrase from stdin.",
 )
+@click.option("--unencrypted", is_flag=True, help="Let whoever can read the file read every secret.")
 @_every_tenant
-def backup(file: Path, encrypted: bool) -> None:
-    """Write the database and the keys to one private file. Safe while the gateway runs."""
-    passphrase = _new_passphrase() if encrypted else None
+def backup(file: Path, takes_passphrase: bool, unencrypted: bool) -> None:
+    """Write the database and the keys to one encrypted file. Safe while the gateway runs."""
+    if takes_passphrase and unencrypted:
+        raise click.UsageError("Give --passphrase or --unencrypted, not both.")
     set_up_django()
+    instance.require()
+    # Stdin is read only when asked for: it may be the rest of a script, which nobody would know to type.
+    if not (takes_passphrase or unencrypted or sys.stdin.isatty()):
+        raise Refusal(
+            "No backup was made. It would hold the keys, so give --passphrase, with the passphrase on stdin. "
+            "If something else encrypts the file, give --unencrypted."
+        )
+    passphrase = None if unencrypted else _new_passphrase()
     from secondkey.operations.backup.saving import record_backup, save
     from secondkey.operations.conversion import is_upgraded
 
     contents = save(file, passphrase)
     tell(f"Wrote {file}: {_describe(contents)}.")
-    if not encrypted:
-        tell("It holds the keys, so whoever can read it can read every secret. --passphrase encrypts it.")
     if not is_upgraded():
         return tell("The audit log does not record this backup, because the database has yet to be upgraded.")
     try:
-        record_backup(contents, encrypted=encrypted, actor=ACTOR)
+        record_backup(contents, encrypted=not unencrypted, actor=ACTOR)
     except DatabaseError as error:  # a database that can no longer be written is the one most worth saving
         tell(f"The backup is complete, but the audit log could not record it: {error}")
     return None

@@ -201,7 +201,7 @@ def test_files_with_payloads_are_private_under_any_umask(tmp_path):
         with Instance(tmp_path) as instance:
             instance.serve()
             instance.run("audit", "export", "--events", "--output", "out.csv")
-            instance.run("backup", "out.skb")
+            instance.run("backup", "--unencrypted", "out.skb")
             with (tmp_path / "out.jsonl").open("w") as redirected:
                 command = [sys.executable, "-m", "secondkey", "audit", "export", "--log"]
                 subprocess.run(command, env=os.environ | instance.settings, stdout=redirected, check=True)

@@ -149,7 +149,7 @@ def furnish(instance, folder):
                 receipt = rita.get(f"/audit/calls/{call}/receipt")
                 (folder / f"{name}.receipt.json").write_text(receipt.text + "\n", "utf-8")
     (folder / "checkpoints.jsonl").write_text(checkpoints + instance.run("audit", "checkpoint").stdout)
-    instance.run("backup", folder / "backup.skb")
+    instance.run("backup", "--unencrypted", folder / "backup.skb")
     return {
         "note": "Every key here was made for these tests, and guards nothing.",
         "agent_key": key,

@@ -160,10 +160,10 @@ def test_the_upgrade_does_not_wait_for_a_vacuum(old):
 
 
 def test_a_backup_made_in_the_middle_restores_whole(old, tmp_path):
-    assert "yet to be upgraded" in old.run("backup", tmp_path / "half.skb").stderr
+    assert "yet to be upgraded" in old.run("backup", "--unencrypted", tmp_path / "half.skb").stderr
     assert as_stored(old, "killed", "events").returncode == -signal.SIGKILL
     assert_shuts_out_its_first_release(old)
-    old.run("backup", tmp_path / "half.skb")
+    old.run("backup", "--unencrypted", tmp_path / "half.skb")
     with Instance(tmp_path / "new") as new:
         assert "The audit log verifies" in new.run("restore", tmp_path / "half.skb").stderr
         assert plain_in(new) == []

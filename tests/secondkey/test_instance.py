@@ -1,7 +1,10 @@
 """What each command does where there is no instance, as when SECONDKEY_DATA is mistyped."""
 
 import json
+import os
+import pty
 import shutil
+import time
 
 import click
 import psycopg
@@ -99,10 +102,27 @@ def test_a_new_instance_is_announced_once_and_is_served_by_one_process(made):
     assert second.popen.wait(60) == 1
 
 
+def test_a_backup_is_unencrypted_only_when_that_is_asked_for(made):
+    for options, cause in [((), "No backup was made"), (("--passphrase", "--unencrypted"), "not both")]:
+        refused = made.run("backup", "new", *options, stdin="echo the rest of a script\n", check=False)
+        assert (refused.returncode > 0, cause in refused.stderr) == (True, True)
+    assert not (made.folder / "new").exists()
+
+    keyboard, terminal = pty.openpty()
+    asking = made.start("backup", "new", stdin=terminal, start_new_session=True).popen
+    while asking.poll() is None:  # each prompt discards what was typed before it
+        os.write(keyboard, b"open sesame\n")
+        time.sleep(0.5)
+    os.close(keyboard)
+    os.close(terminal)
+    assert "passphrase is needed" in made.run("restore", "new", "--check", stdin="", check=False).stderr
+    assert "is whole" in made.run("restore", "new", "--check", stdin="open sesame").stderr
+
+
 def test_a_backup_replaces_its_own_instances_and_no_others(made):
     theirs = shutil.copy(ROOT / "tests/released/0.1/backup.skb", made.folder / "theirs")
     before = theirs.read_bytes()
-    assert "left alone" in made.run("backup", "theirs", check=False).stderr
+    assert "left alone" in made.run("backup", "--unencrypted", "theirs", check=False).stderr
     assert theirs.read_bytes() == before
     made.run("backup", "ours", "--passphrase", stdin="open sesame")
-    made.run("backup", "ours")
+    made.run("backup", "--unencrypted", "ours")

@@ -14,7 +14,7 @@ from accounts.models import Tenant
 from audit import rows
 from audit.log import record
 from audit.proof.formats import timestamp
-from secondkey import events, instance, keyfile
+from secondkey import events, keyfile
 from secondkey.operations.backup import archive, tables
 from secondkey.operations.keys import matching
 from secondkey_common.errors import Refusal
@@ -30,7 +30,6 @@ class Contents:
 def save(path: Path, passphrase: str | None) -> Contents:
     """The database is copied as it stands and never migrated, so a new release can back up an old one's."""
     contents = Contents(timestamp(timezone.now()), version("secondkey"))
-    instance.require()
     own = keyfile.fingerprint(keyfile.load(matching.key_file()).hashing)
     with rows.snapshot():
         archive.write(path, _records(contents), passphrase, instance=own)

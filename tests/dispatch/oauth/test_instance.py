@@ -64,7 +64,7 @@ def test_a_connection_survives_or_says_that_it_must_be_made_again(tmp_path, gate
     for who in ("steady", "revoked", "killed"):
         address = confirm(agent, browser.begin(me(who)["connect_url"]), who).json()["url"]
         browser.get(browser.consent(address, who))
-    run("backup", backup := tmp_path / "before.skb")
+    run("backup", "--unencrypted", backup := tmp_path / "before.skb")
     mail.access_tokens.clear()
     assert me("steady")["status"] == "succeeded"  # so the backup's refresh token is spent
     (listed,) = json.loads(run("connection", "list", "--principal", "revoked", "--json"))

@@ -128,7 +128,7 @@ def test_a_database_that_is_in_use_is_not_replaced(past, restored):
 
 
 def test_a_backup_goes_back_into_sqlite_with_its_events_unchanged(past, restored, tmp_path):
-    restored.run("backup", tmp_path / "again")
+    restored.run("backup", "--unencrypted", tmp_path / "again")
     with (tmp_path / "again").open("rb") as file:
         again = tables_of(list(archive.Archive(file).records(None)))
     before = tables_of(past.records)
@@ -176,7 +176,7 @@ def test_a_backup_from_an_earlier_schema_is_restored_at_it_and_migrated(past, tm
 
     assert "to settle: 3" in target.run("restore", "earlier").stderr
 
-    target.run("backup", "now")
+    target.run("backup", "--unencrypted", "now")
     with (tmp_path / "now").open("rb") as file:
         [app] = tables_of(list(archive.Archive(file).records(None)))["socialaccount_socialapp"]
     assert (app["name"], app["provider_id"]) == ("earlier", "")
@@ -192,7 +192,7 @@ def test_a_damaged_database_is_set_aside_and_a_later_releases_backup_is_refused(
     archive.write(tmp_path / "whole", past.records, None)
     archive.write(tmp_path / "later", [{**first, "migrations": [["dispatch", "9999_next"]]}, *rest], None)
     target = Instance(tmp_path, **SQLITE)
-    assert "no Secondkey instance" in target.run("backup", "empty", check=False).stderr
+    assert "no Secondkey instance" in target.run("backup", "--unencrypted", "empty", check=False).stderr
     (tmp_path / "data").mkdir()
     (tmp_path / "data/secondkey.sqlite3").write_text("what a bad disk left" * 100)
 
