@@ -2,12 +2,13 @@
 
 import os
 import re
-from collections.abc import Iterator
-from fnmatch import fnmatch
+import time
+from collections.abc import Iterator, Sequence
+from fnmatch import translate
 from pathlib import Path
 
 PROGRAMS = ("grep", "rg", "diff")
-MOST_WALKED, GIT_SECONDS = 20_000, 1
+WALK_SECONDS, GIT_SECONDS = 1, 1
 
 # As in the rule `secrets`, which decides.
 _SECRET = re.compile(
@@ -15,10 +16,9 @@ _SECRET = re.compile(
     r"|[/:](\.(ssh|aws|gnupg|kube|docker|netrc|npmrc|pypirc|pgpass|git-credentials)|secondkey-hook)(/|$)"
     r"|[/:]\.?(credentials|secrets?)(\.(json|ya?ml|toml|ini|txt))?$"
 )
-# What a folder is taken to hold when it cannot be looked through.
-_SUPPOSED = (".env", "secrets.json", "secrets.yaml", "secrets.yml", "secrets.toml")
 _ONLY_NAMES = {"--stat", "--shortstat", "--numstat", "--name-only", "--name-status"}
-_NOT_WALKED = {".git", "node_modules", ".venv", "venv", "__pycache__", "target"}
+# Published packages come with certificates and test keys, which are no secret.
+_NOT_WALKED = {".git", "node_modules", "site-packages", "__pycache__"}
 # The options of grep and rg that take a value. The gateway holds a line with one that it does not know.
 _OPTION = re.compile(
     r"(?s)-[^-egmtABCMT]*([egmtABCMT])(.*)"
@@ -69,23 +69,23 @@ def secrets_shown_by_git(words: list[str], folder: str) -> list[str]:
 def secrets_searched(folder: str, globs: list[str]) -> list[str]:
     """As ripgrep does it: ignored files are skipped, but a glob brings back those that it matches."""
     names = [Path(each).name for glob in globs if not glob.startswith("!") for each in _alternatives(glob)]
-    if not names:
-        return list(_not_ignored(folder))
-    return [path for path in secrets_under(folder) if any(fnmatch(Path(path).name, name) for name in names)]
+    return list(secrets_under(folder, names) if names else _not_ignored(folder))
 
 
-def secrets_under(folder: str) -> Iterator[str]:
-    seen = 0
+def secrets_under(folder: str, globs: Sequence[str] = ("*",)) -> Iterator[str]:
+    matches = re.compile("|".join(map(translate, globs))).match
+    due = time.monotonic() + WALK_SECONDS
     for parent, folders, names in os.walk(folder):
-        folders[:] = sorted(set(folders) - _NOT_WALKED)
-        yield from filter(is_secret, (f"{parent}/{name}" for name in sorted(names)))
-        if (seen := seen + 1 + len(names)) > MOST_WALKED:
-            yield from _supposed(folder)
+        if time.monotonic() >= due:
+            yield _supposed(folder)
             return
+        folders[:] = sorted(set(folders) - _NOT_WALKED)
+        yield from filter(is_secret, (f"{parent}/{name}" for name in sorted(filter(matches, names))))
 
 
-def _supposed(folder: str) -> list[str]:
-    return [f"{folder}/**/{name}" for name in _SUPPOSED]
+def _supposed(folder: str) -> str:
+    """What a folder is taken to hold when it cannot be looked through, whatever is searched for."""
+    return f"{folder}/**/.env"
 
 
 def _not_ignored(folder: str) -> Iterator[str]:
@@ -108,7 +108,7 @@ def _uncommitted(folder: str, paths: list[str]) -> list[str]:
     """Of those that Git tracks. The rest are known to all who have the repository, as its tests' keys are."""
     if (listed := _git(folder, "ls-files", "-z", "-v", "--", *paths)) is None:
         is_repository = any(os.path.lexists(each / ".git") for each in (Path(folder), *Path(folder).parents))
-        return _supposed(folder) if is_repository else []
+        return [_supposed(folder)] if is_repository else []
     tags = {entry[2:]: entry[0] for entry in listed.split("\0") if entry and is_secret(entry[2:])}
     if not tags:
         return []

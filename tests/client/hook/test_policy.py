@@ -134,9 +134,26 @@ def test_a_folder_that_cannot_be_looked_through_is_taken_to_hold_secrets(holds, 
     lines = ("git diff", "grep -r KEY src")
     assert [holds("Bash", command=line) for line in lines] == [["none"]] * 2
     monkeypatch.setattr(searches, "GIT_SECONDS", 0)
-    monkeypatch.setattr(searches, "MOST_WALKED", 1)
+    monkeypatch.setattr(searches, "WALK_SECONDS", 0)
     assert [holds("Bash", command=line) for line in lines] == [["secrets"]] * 2
-    assert holds("Grep", pattern="KEY", path="src", glob="*.py") == ["none"]
+    assert holds("Grep", pattern="KEY", path="src", glob="*.local") == ["secrets"]
+
+
+@pytest.mark.parametrize(
+    ("path", "rule"),
+    [
+        ("target/classes/.env.staging", "secrets"),
+        (".venv/.env.staging", "secrets"),
+        (".venv/lib/python3.13/site-packages/sample/.env.staging", "none"),
+        ("node_modules/sample/.env.staging", "none"),
+    ],
+)
+def test_a_search_reaches_secrets_in_every_folder_but_those_of_published_packages(holds, path, rule):
+    file = Path.home() / "project" / path
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_text("KEY=real\n")
+
+    assert holds("Bash", command="grep -r --include='*.staging' KEY .") == [rule]
 
 
 def test_a_link_is_followed_however_it_is_hidden(holds):
