@@ -33,6 +33,7 @@ from dispatch.policy.ceilings import (
 )
 from dispatch.values.money import Money
 from dispatch.values.redaction import Redactor
+from dispatch.vouching.sources import runs_code
 from secondkey_common.errors import Forbidden, NotFound, Refusal
 from secondkey_common.viewers import require_role
 
@@ -63,9 +64,13 @@ class Limit:
         raise Refusal(f"Write the ceiling as a plain number, such as {self.plain}.")
 
 
+def must_be_exact(approval: Approval, tool: Tool | None) -> bool:
+    """No ceiling bounds what code, a statement or a hook's file does."""
+    return bool(tool and (tool.is_hook or runs_code(tool, approval.effect.arguments)))
+
+
 def ceiling_for(approval: Approval, tool: Tool | None) -> dict[str, str]:
-    """A hook's text is a command or a file, so its grant may leave none of it free."""
-    return (exactly if tool and tool.is_hook else ceiling_of)(approval.effect.arguments)
+    return (exactly if must_be_exact(approval, tool) else ceiling_of)(approval.effect.arguments)
 
 
 def limits_of(ceiling: Ceiling | None, tool: Tool | None) -> list[Limit]:

@@ -196,9 +196,13 @@ class Review:
         if not Custody.of(self.user).may_grant:
             return None
         holds = access.grantable_holds(self.user, self.approval)
-        if self.glance.tool.is_hook and len(holds) < len(self.approval.terms):
+        if self.is_grant_exact and len(holds) < len(self.approval.terms):
             return None  # the same call would be held again
         return min((hold.grantable or 0 for hold in holds), default=None)
+
+    @cached_property
+    def is_grant_exact(self) -> bool:
+        return granting.must_be_exact(self.approval, self.glance.tool)
 
     @cached_property
     def grant_limits(self) -> list[granting.Limit]:

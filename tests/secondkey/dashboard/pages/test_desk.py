@@ -188,6 +188,17 @@ def test_a_grant_lets_the_next_call_through_until_it_is_revoked(cast, shop, visi
     assert cast.agent.call("send", {"n": 3})["status"] == "pending_approval"
 
 
+def test_a_grant_on_code_lets_only_that_code_through(cast, shop, visitor):
+    cast.guard(shop, rules=[hold("send", grantable="30m")])
+    code = {"query": "UPDATE orders SET paid = true WHERE id = 7"}
+    first, client = cast.agent.call("send", code), visitor(cast.reviewer)
+    assert "only exactly this call" in client.get(f"/approvals/{first['id']}").text
+    vote(client, first, grant="on")
+    cast.agent.outcome(first)
+    assert cast.agent.call("send", code, key="again")["status"] == "succeeded"
+    assert cast.agent.call("send", {"query": "DELETE FROM orders"})["status"] == "pending_approval"
+
+
 def test_the_review_page_gives_the_context_of_the_call(cast, shop, visitor):
     budget = {
         "name": "refunds",
