@@ -10,7 +10,7 @@ from django.utils import timezone
 from accounts.vault import keyed_hash
 from audit.log import record
 from dispatch import events
-from dispatch.calls import intake, loading, meters, runs
+from dispatch.calls import forgotten, intake, loading, meters, runs
 from dispatch.calls.envelope import Envelope
 from dispatch.calls.plans import proposing
 from dispatch.calls.proposals import Proposal, read
@@ -75,6 +75,8 @@ def take_turn(envelope: Envelope, message: Message) -> tuple[Turn, bool]:
             if turn.request_hash != request_hash:
                 raise Refusal("This run already has a different turn of that name.")
             return turn, False
+        if any(reading.is_write for reading in readings):
+            forgotten.refuse_if_among([forgotten.turn_mark(run, message.turn, request_hash)])
 
         turn = _record(envelope, run, message, request_hash, cost)
         plan = proposing.for_turn(turn, readings)

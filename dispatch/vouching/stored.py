@@ -10,6 +10,7 @@ from django.utils import timezone
 from accounts.vault import keyed_hash
 from dispatch.catalog.in_force import Catalog, catalog_by_id
 from dispatch.models import Call, LedgerEntry, Run
+from dispatch.policy.facts import UNTRUSTED
 from dispatch.vouching.ledger import HANDED_ON, WROTE_ANYTHING, Key, Ledger, written
 
 # After its run's last call. For ever, one piece of code would end all vouching by results.
@@ -50,19 +51,30 @@ class StoredLedger(Ledger):
         owner = f"{run.agent_id}/{run.default_for}" if self.hands_on and key[0] in HANDED_ON else run.id
         return keyed_hash("ledger", owner, *key)[:32]
 
+    def lose_track(self) -> None:
+        """For a run whose record of what it wrote is erased, or lost to a restore."""
+        if UNTRUSTED in self._run.labels:
+            self.add([WROTE_ANYTHING], "")
+
     def catch_up(self, catalog: Catalog) -> None:
         """Enter the writes made under a catalog that kept no ledger, before any result may vouch."""
-        if self.find([mark := ("caught up", catalog.hash)]):
+        if self.find([mark := ("caught up", str(catalog.id))]):
             return
         run = self._run
-        writes = Call.objects.filter(run_id=run.id, effect="write", attempts__gt=0).exclude(
-            catalog=catalog.id
-        )
-        earlier = list(writes.only("catalog", "tool", "arguments")[: MOST_CAUGHT_UP + 1])
+        writes = Call.objects.filter(run_id=run.id, effect="write", attempts__gt=0)
+        others = writes.exclude(catalog=catalog.id).values_list("catalog", flat=True).distinct()
+        missed = writes.filter(catalog__in=[id for id in others if not _surely_kept_one(catalog_by_id(id))])
+        earlier = list(missed.only("catalog", "tool", "arguments")[: MOST_CAUGHT_UP + 1])
         keys = [mark, *[WROTE_ANYTHING] * (len(earlier) > MOST_CAUGHT_UP)]
         for call in earlier:
             if call.arguments is None:
                 keys.append(WROTE_ANYTHING)  # it has been erased
-            elif not (then := catalog_by_id(call.catalog_id)).keeps_ledger:
-                keys += written(then.tools[call.tool], json.loads(call.arguments), run.labels)
+            else:
+                tool = catalog_by_id(call.catalog_id).tools[call.tool]
+                keys += written(tool, json.loads(call.arguments), run.labels)
         self.add(keys, "")
+
+
+def _surely_kept_one(catalog: Catalog) -> bool:
+    """One with no marks may be from 0.1, which had labels and no ledger."""
+    return catalog.keeps_ledger and any(tool.sensitive for tool in catalog.config.tools.values())

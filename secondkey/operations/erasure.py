@@ -29,6 +29,7 @@ from dispatch.models import Approval, Call, ForgottenWrite, Meter, Plan, Run, Sp
 from dispatch.oauth import connections
 from dispatch.policy.endings import UNFINISHED
 from dispatch.values.units import LEAST_RETENTION
+from dispatch.vouching.stored import StoredLedger
 from secondkey_common.errors import Refusal
 
 logger = logging.getLogger(__name__)
@@ -108,12 +109,14 @@ def erase_principal(tenant: str, principal_id: str, *, reason: str, actor: str) 
     _check_request(principal_id, reason)
     outcome, by = Outcome(), Cause(reason=reason, actor=actor)
     runs = Run.objects.filter(tenant_id=tenant, principal_id=principal_id)
+    for run in runs.exclude(default_for=""):  # it counts what earlier runs wrote, and may outlast them
+        StoredLedger(run).lose_track()
     for run_id in list(runs.values_list("id", flat=True)):
         calls = Call.objects.filter(run_id=run_id, facts__isnull=False)
         ended = list(calls.exclude(status__in=UNFINISHED).values_list("id", flat=True))
         for call_ids in _in_batches(ended):
             with sealing.locked(tenant) as head:
-                _remember_turns(call_ids)
+                _remember_writes(call_ids)
                 outcome.calls += _erase_calls(tenant, call_ids)
                 outcome.events += erasing.erase(head, call_ids=call_ids, **by)
         outcome.events += _erase_events(tenant, erasing.events_of_run(tenant, run_id), by)
@@ -206,8 +209,16 @@ def _emptied(model: type[models.Model]) -> dict[str, Any]:
     return {each.name: each.get_default() for each in model._meta.fields if isinstance(each, EncryptedField)}
 
 
-def _remember_turns(call_ids: Sequence[str]) -> None:
-    """Their run will lose its name, so a turn that is sent again would otherwise be a new one."""
+def _remember_turns(run: Run) -> None:
+    """It is about to lose its name, so a turn that is sent again would otherwise be a new one."""
+    if not run.default_for:
+        started = dict(run.call_set.filter(effect="write", attempts__gt=0).values_list("id", "status"))
+        remembered = forgotten.of_turns(run.turn_set.all(), started)
+        ForgottenWrite.objects.bulk_create(remembered, ignore_conflicts=True)
+
+
+def _remember_writes(call_ids: Sequence[str]) -> None:
+    """As `_remember_turns` does, for calls that come one at a time or with other ids."""
     writes = Call.objects.filter(id__in=call_ids, effect="write", attempts__gt=0, run__default_for="")
     remembered = [
         ForgottenWrite(mark, call.id, call.status)
@@ -247,7 +258,10 @@ def _erase_run(run: Run, *, rename: bool) -> int:
     run.plans.update(**_emptied(Plan))
     run.grants.update(ceiling=None)
     run.ledger.all().delete()
+    if run.default_for or not run.principal_id:  # it goes on, or hands on to one that does
+        StoredLedger(run).lose_track()
     if rename:
+        _remember_turns(run)
         for turn in run.turn_set.values_list("id", flat=True):
             Turn.objects.filter(id=turn).update(**_emptied(Turn), name=f"{ERASED}-{turn}")
     return Run.objects.filter(id=run.id).update(

@@ -165,6 +165,31 @@ def test_a_turn_that_is_sent_again_after_an_erasure_does_not_run_again(cast, sho
     assert (send(2).json()["done"], len(shop.writes)) == (True, 3)
 
 
+def test_a_turn_that_only_joined_a_write_does_not_run_it_again_after_an_erasure(cast, shop, person):
+    def send(turn):
+        refund = [("refund_order", {"order": "ORDER-7", "cents": 5})]
+        return cast.agent.turn(refund, run="ticket", turn=turn, on_behalf_of=person)
+
+    [first], [second] = (send(turn).json()["calls"] for turn in (1, 2))
+    assert first["id"] == second["id"]
+    assert cast.approved(first)["status"] == "succeeded"
+    assert erase(cast.tenant, person).exit_code == 0
+    assert send(2).status_code == 409
+
+
+def test_a_turn_that_retention_erased_does_not_run_again_after_an_erasure(cast, shop, person):
+    def send(turn):
+        return cast.agent.turn([("send", {"n": turn})], run="ticket", turn=turn, on_behalf_of=person)
+
+    assert send(1).json()["done"]
+    cutoff = timezone.now()
+    assert send(2).json()["done"]
+    settle(cast.tenant)
+    assert erasure.erase_before(cast.tenant, cutoff).calls == 1
+    assert erase(cast.tenant, person).exit_code == 0
+    assert (send(1).status_code, len(shop.writes)) == (409, 2)
+
+
 def test_unfinished_calls_are_left_whole_and_named(cast, shop, person):
     shop.fail_next("POST", 503)
     unknown = cast.agent.call("send", {"to": person}, on_behalf_of=person)

@@ -265,6 +265,11 @@ def _calls(since: Since, registry: Apps, moment: datetime) -> None:
     for call in writes.select_related("run__agent", "turn").defer(*_payloads(writes.model)).iterator():
         turn, message = call.turn.name if call.turn else "", getattr(call, "message", "")
         remember(call.id, forgotten.marks(call.run, call.fingerprint, turn=turn, message=message))
+    turns = registry.get_model("dispatch.Turn").objects.filter(
+        run__in=writes.values("run"), created_at__gte=moment - MARGIN
+    )
+    turns = turns.select_related("run__agent").defer("model", "prompt_version").iterator()
+    since.forgotten += forgotten.of_turns(turns, {id: since.statuses[id] for id in since.started})
 
 
 def _payloads(model: Any) -> list[str]:
@@ -279,9 +284,10 @@ def _runs(since: Since, registry: Apps, moment: datetime) -> None:
         if labels:
             since.tombstones.add(Of.LABELS, id, labels)
     used = runs.filter(Q(active_at__gte=moment) | Q(cancelled_at__gte=moment))
-    fields = ("id", "tenant_id", "name", "principal_id", "is_bound", "default_for", "labels")
+    fields = ("id", "tenant_id", "name", "principal_id", "is_bound", "default_for", "labels", "active_at")
     for run in used.values(*fields, "agent__name", "cancelled_at").iterator():
-        if (run.pop("cancelled_at") or run["labels"]) and run["principal_id"] != f"{ERASED}-{run['id']}":
+        can_be_reached = run["default_for"] or run["name"] != f"{ERASED}-{run['id']}"
+        if (run.pop("cancelled_at") or run["labels"]) and can_be_reached:
             since.runs.append(run)
 
 

@@ -30,11 +30,10 @@ from dispatch.events import (
     RunUpdated,
 )
 from dispatch.models import Call, Connection, ConnectLink, ForgottenWrite, Freeze, Quarantine, Run
-from dispatch.policy.facts import UNTRUSTED
-from dispatch.vouching.ledger import WROTE_ANYTHING
 from dispatch.vouching.stored import StoredLedger
 from secondkey.operations.backup.since import Since
 from secondkey.operations.backup.tombstones import RESTORE, Of, factor_name, login_name
+from secondkey.operations.erasure import ERASED
 
 WHY_FROZEN = "Restored from a backup. Check what has happened since, and then lift this."
 
@@ -216,19 +215,22 @@ def _placed(since: Since, kind: Of) -> Iterator[dict[str, Any]]:
 def _lost_runs(since: Since) -> Iterator[str]:
     """A conversation may go on, and must not find a clean run in place of one that the backup lacks."""
     agents = {(agent.tenant_id, agent.name): agent for agent in Agent.objects.all()}
+    renamed = [id for id, is_renamed in since.tombstones.binding(Of.ERASED_RUN).items() if is_renamed]
+    for id in Run.objects.only("id").in_bulk(renamed):  # a newer run may have taken its name
+        Run.objects.filter(id=id).update(name=f"{ERASED}-{id}")
     for fields in since.runs:
         if not (agent := agents.get((fields["tenant_id"], fields.pop("agent__name")))):
             continue
         same = {"default_for": fields["default_for"]} if fields["default_for"] else {"name": fields["name"]}
         if run := Run.objects.filter(Q(id=fields["id"]) | Q(agent=agent, **same)).first():
             run.labels = sorted({*run.labels, *fields["labels"]})
-            run.save(update_fields=["labels"])
+            run.active_at = max(run.active_at, fields["active_at"])  # what it hands on lapses from then
+            run.save(update_fields=["labels", "active_at"])
         else:
             run = Run.objects.create(agent=agent, **fields)
             record(RUN_UPDATED, run.tenant_id, RESTORE, RunUpdated(**identity(run), **RunFields()))
             yield "newer runs, with their labels and no calls"
-        if UNTRUSTED in run.labels:  # the record of what it wrote since is lost
-            StoredLedger(run).add([WROTE_ANYTHING], "")
+        StoredLedger(run).lose_track()
 
 
 def _runs(since: Since) -> Iterator[str]:

@@ -10,6 +10,8 @@ from dispatch.models import Call, LedgerEntry, Run
 from dispatch.vouching import marks
 from secondkey.analysis.drafts import load_draft
 from secondkey.analysis.replay import Replay
+from secondkey.operations.erasure import erase_principal
+from tests.audit.stories import settle
 from tests.support.clients import http
 from tests.support.office import Office
 from tests.support.statements import statements
@@ -124,13 +126,26 @@ def test_what_a_default_run_wrote_counts_for_a_day_from_the_last_time(office, is
     assert office.unvouched("send", to=EVE) == unvouched
 
 
-def test_a_write_made_before_the_catalog_kept_a_ledger_counts_too(office):
-    office.cast.apply({**office.config, "tools": {"note": office.config["tools"]["note"]}})
-    office.call("note", text=EVE)
+@pytest.mark.parametrize("tools", [["note"], ["note", "browse"]], ids=["no labels", "labels, as in 0.1"])
+def test_a_write_made_while_no_ledger_was_kept_counts_too(office, tools):
+    office.read("contacts", ["bob@partner.example"])
+    office.cast.apply({**office.config, "tools": {name: office.config["tools"][name] for name in tools}})
+    note = office.call("note", text=EVE)
+    LedgerEntry.objects.filter(call_id=note["id"]).delete()
     office.cast.apply(office.config)
     office.read("contacts", [EVE, ANN])
     office.taint()
     assert (office.unvouched("send", to=EVE), office.unvouched("send", to=ANN)) == (["to"], [])
+
+
+def test_an_erasure_launders_nothing_that_a_default_run_wrote(office):
+    office.run = None
+    office.taint()
+    principal = Call.objects.get(id=office.call("note", text=EVE)["id"]).run.principal_id
+    settle(office.cast.tenant)
+    assert erase_principal(office.cast.tenant, principal, reason="asked", actor="cli").runs == 1
+    office.read("contacts", [EVE])
+    assert office.unvouched("send", to=EVE) == ["to"]
 
 
 def test_the_model_cannot_set_the_task(office):

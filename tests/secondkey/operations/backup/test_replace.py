@@ -24,6 +24,7 @@ from datetime import timedelta
 from secondkey.startup import open_data
 open_data()
 from allauth.mfa.models import Authenticator
+from django.utils import timezone
 from accounts import actions
 from accounts.models import *
 from dispatch.actions import freeze
@@ -52,6 +53,7 @@ for name in ("OLD", "LEAKED"):
 terms = {"roles": ["a", "b"], "acts_for": ["*"], **BY}
 print(json.dumps([actions.add_agent(T, name, **terms)[1] for name in ("revoked", "rotated")]))
 """
+IDLE = "Run.objects.exclude(default_for='').update(active_at=timezone.now() - timedelta(days=2))"
 SINCE = """
 actions.revoke_key(agent("revoked").keys.get(), **BY)
 actions.rotate_keys(agent("rotated"), overlap=timedelta(0), **BY)
@@ -72,6 +74,11 @@ lost = Call.objects.latest("created_at").id
 Call.objects.filter(id=lost).update(status="unknown")
 print(json.dumps(lost))
 """
+NAME_TAKEN = """
+Run.objects.create(
+    id=new_id("run"), tenant_id=T, agent=Run.objects.get(name="old").agent, name="hers", labels=["untrusted"]
+)
+"""
 AFTER = """
 print(json.dumps({
     "users": {u.name: [u.is_active, u.roles, u.groups, u.has_usable_password()] for u in User.objects.all()},
@@ -83,6 +90,7 @@ print(json.dumps({
     "secrets": dict(Secret.objects.values_list("name", "value")),
     "freezes": sorted(Freeze.objects.values_list("tenant_id", "scope", "target")),
     "labels": {r.name[:7]: [r.labels, r.ledger.count()] for r in Run.objects.all() if r.labels},
+    "idle": [r.name for r in Run.objects.filter(active_at__lt=timezone.now() - timedelta(days=1))],
     "names": repr([list(model.objects.values()) for model in (Run, Call, Approval, Meter)]),
 }))
 """
@@ -104,6 +112,10 @@ def writes_again(agent):
     ]
 
 
+def joining_turn(agent):
+    return agent.turn([("send", '{"held": 0}')], run="old", wait=0)
+
+
 @pytest.fixture(scope="module")
 def story(tmp_path_factory):
     with (
@@ -112,14 +124,17 @@ def story(tmp_path_factory):
     ):
         made.guard(shop, rules=RULES)
         script(made, EARLIER)
-        made.run("backup", "earlier")
+        made.run("backup", "--unencrypted", "earlier")
         keys, server = script(made, BEFORE), made.serve()
         agent, reviewer = made.agent, made.reviewer
         ran, rejected, waiting = (agent.call("send", {"held": n}, run="old") for n in range(3))
-        agent.call("echo", {"note": "zoe-private"}, on_behalf_of="zoe-private", run="zoe-private")
+        agent.call("echo", {"note": "zoe-private"}, on_behalf_of="zoe-private", run="hers")
         hers = agent.call("send", {"held": "zoe-private"}, on_behalf_of="zoe-private", run="zoe-private")
-        made.run("backup", "file")
+        agent.call("get_order", {"order": "ORDER-1"}, on_behalf_of=None)
+        script(made, IDLE)
+        made.run("backup", "--unencrypted", "file")
 
+        assert joining_turn(agent).json()["calls"][0]["id"] == ran["id"]
         reviewer.approve(ran)
         reviewer.reject(rejected)
         reviewer.reject(hers)
@@ -130,6 +145,7 @@ def story(tmp_path_factory):
         made.run("keys", "rotate", "encryption", "--wait", "60")
         lost = script(made, SINCE)
         made.run("audit", "erase", "--principal", "zoe-private", "--yes")
+        script(made, NAME_TAKEN)
 
         said = made.run("restore", "file", "--replace").stderr
         state = script(made, AFTER)
@@ -179,7 +195,15 @@ def test_what_was_withdrawn_stays_withdrawn_and_nothing_granted_since_is_given(s
 
 
 def test_a_run_that_began_after_the_backup_keeps_its_labels_and_may_have_written_anything(story):
-    assert story.state["labels"] == {"turns": [["untrusted"], 1], "default": [["private"], 0]}
+    assert story.state["labels"] == {
+        "turns": [["untrusted"], 1],
+        "hers": [["untrusted"], 1],  # an erased run had this name
+        "default": [["private"], 0],
+    }
+
+
+def test_what_a_run_hands_on_lapses_from_its_last_call_and_not_from_the_backup(story):
+    assert story.state["idle"] == story.again["idle"] == []
 
 
 def test_a_chain_of_restores_gives_nothing_back_and_takes_nothing_more(story):
@@ -213,8 +237,8 @@ def test_each_earlier_freeze_is_shown_and_so_is_a_lift_that_would_end_one(story)
 
 
 def test_a_write_that_was_made_since_is_not_made_again(story):
-    refused = writes_again(story.made.agent)
-    assert [(each.status_code, "already made" in each.text) for each in refused] == [(409, True)] * 3
+    refused = [*writes_again(story.made.agent), joining_turn(story.made.agent)]
+    assert [(each.status_code, "already made" in each.text) for each in refused] == [(409, True)] * 4
     assert len(story.shop.writes) == 5
     assert story.made.agent.call("send", {"n": 1}, key="another")["status"] == "succeeded"
 
