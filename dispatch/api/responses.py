@@ -179,6 +179,13 @@ class BudgetReading(Described):
     remaining: float
 
 
+class WaitingCall(Described):
+    id: str
+    provider_id: str | None
+    tool: str
+    alias: str
+
+
 class RunObject(Described):
     """Each route of a run answers with this."""
 
@@ -200,6 +207,9 @@ class RunObject(Described):
     """As it was last set, or null."""
     cancelled: bool
     """The run was cancelled."""
+    waiting: list[WaitingCall]
+    """For each call that is `queued` or held: `id`, `provider_id`, `tool`, and the `alias` that
+    [listings](formats.md) give the tool."""
     usage: dict[str, float]
     """What it has used of each measure."""
     budgets: list[BudgetReading]

@@ -13,6 +13,8 @@ from dispatch.calls.meters import Gauge, own_readings
 from dispatch.models import Run
 from dispatch.policy import budgets
 from dispatch.policy.budgets import unscaled
+from dispatch.policy.endings import Status
+from dispatch.values.names import portable_name
 from secondkey_common.threads import in_pool
 
 DESCRIPTION = """
@@ -58,6 +60,15 @@ def _run_object(caller: Caller, run: Run) -> dict[str, Any]:
         "outcome": run.outcome or None,
         "answer": run.answer,
         "cancelled": run.cancelled_at is not None,
+        "waiting": _waiting(run),
         "usage": {measure: unscaled(measure, getattr(run, measure)) for measure in budgets.MEASURES},
         "budgets": [*configured, *own_readings(run)],
     }
+
+
+def _waiting(run: Run) -> list[dict[str, Any]]:
+    calls = run.call_set.filter(tenant_id=run.tenant_id, status__in=(Status.QUEUED, Status.PENDING_APPROVAL))
+    return [
+        {"id": id, "provider_id": provider_id or None, "tool": tool, "alias": portable_name(tool)}
+        for id, provider_id, tool in calls.order_by("id").values_list("id", "provider_id", "tool")
+    ]

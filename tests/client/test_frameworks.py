@@ -148,6 +148,43 @@ class TestOpenAIAgents:
         asyncio.run(resumed(asyncio.run(self.until_paused(connect)).to_state().to_string()))
         assert (held_calls(cast), shop.writes) == ([], [])
 
+    @pytest.mark.parametrize("then", ["handoff", "stop", "stored conversation"])
+    def test_a_rejected_call_is_withdrawn_though_no_model_is_sent_it(self, connect, cast, shop, then):
+        from agents import Agent, Runner, ToolsToFinalOutputResult, function_tool
+        from agents.testing import ScriptedModel, assistant_message, function_call
+        from secondkey_client.adapters.openai_agents import SecondkeyTools
+
+        refunds = [function_call(*refund, call_id=f"c{n}") for n, refund in enumerate(REFUNDS)]
+        done = [assistant_message("Done.")]
+        beside = {"handoff": "transfer_to_other", "stop": "finish"}.get(then)
+        first = [*refunds, function_call(beside, {}, call_id="beside")] if beside else refunds
+
+        def stop(context, results):
+            return ToolsToFinalOutputResult(then == "stop" and bool(context.usage.requests), "Done.")
+
+        async def converse():
+            async with connect() as gateway:
+                agent = Agent(
+                    name="Support",
+                    model=ScriptedModel([first, done]),
+                    tools=[
+                        *await SecondkeyTools(gateway, holds="pause").load(),
+                        function_tool(lambda: "ok", name_override="finish"),
+                    ],
+                    handoffs=[Agent(name="other", model=ScriptedModel([done]))],
+                    tool_use_behavior=stop,
+                )
+                stored = {} if beside else {"previous_response_id": "resp_0"}
+                state = (await Runner.run(agent, "Go.", **stored)).to_state()
+                waiting = (await gateway.get_run())["waiting"]
+                assert sorted(each["provider_id"] for each in waiting) == ["c0", "c1"]
+                for item in state.get_interruptions():
+                    state.reject(item)
+                return (await Runner.run(agent, state)).final_output
+
+        assert asyncio.run(converse()) == "Done."
+        assert (held_calls(cast), shop.writes) == ([], [])
+
     def test_rejecting_a_tool_for_good_runs_none_of_its_other_calls(self, connect, cast, shop):
         from agents import Agent, Runner
         from agents.testing import ScriptedModel, assistant_message, function_call

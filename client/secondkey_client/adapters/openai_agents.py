@@ -30,6 +30,7 @@ from secondkey_client.adapters.common import (
 )
 from secondkey_client.adapters.openai_agents_messages import Listening, cut_reason
 from secondkey_client.asynchronous import AsyncSecondkey
+from secondkey_client.errors import Refused
 from secondkey_client.objects import Call, Json
 from secondkey_client.operations import CallOptions, ToolOptions
 from secondkey_client.providers import UNFINISHED
@@ -44,6 +45,7 @@ class SecondkeyTools:
         self._gateway = gateway
         self._pauses = pauses(holds)
         self._filters = filters
+        self._withdrawing: set[RunContextWrapper[Any]] = set()
 
     async def load(self) -> list[Tool]:
         """For `Agent(tools=...)`."""
@@ -85,6 +87,23 @@ class SecondkeyTools:
                 f"{call.status}. Load the state again, and release it."
             )
 
+    async def _withdraw_rejected(self, context: RunContextWrapper[Any]) -> None:
+        """After a handoff or a stop, or if the provider keeps the conversation, no hook is shown the call."""
+        if not (self._pauses and self._gateway.scope[0] and context.usage.requests):
+            return
+        if context in self._withdrawing:  # the SDK asks every tool at once, and one is enough
+            return
+        self._withdrawing.add(context)
+        try:
+            for each in (await self._gateway.get_run())["waiting"]:
+                if context.is_tool_approved(each["alias"], each["provider_id"] or "") is False:
+                    await self._gateway.cancel(each["id"])
+        except Refused as refusal:
+            if refusal.status != 404:  # the run has made no call yet
+                raise
+        finally:
+            self._withdrawing.discard(context)
+
     async def _listed(self) -> list[Json]:
         return counted(await self._gateway.tools(LISTING, **for_any_provider(self._filters)), self._filters)
 
@@ -120,7 +139,7 @@ class SecondkeyTools:
             definition["parameters"],
             invoke,
             strict_json_schema=definition["strict"],
-            is_enabled=Listening(self._withdraw),
+            is_enabled=Listening(self._withdraw, self._withdraw_rejected),
             needs_approval=is_held if self._pauses else False,
         )
 

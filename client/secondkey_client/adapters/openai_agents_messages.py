@@ -1,7 +1,7 @@
 """Learning what the Agents SDK tells no tool: that a call's message was cut, or the call was rejected.
 
 The SDK shows these only to hooks. A tool meets its agent when it is asked whether it is enabled, before
-each model call, and there it adds a hook beside the agent's own.
+each model call and as a run resumes, and there it adds a hook beside the agent's own.
 """
 
 from collections.abc import Awaitable, Callable
@@ -79,10 +79,12 @@ class Listening:
     """For a tool's `is_enabled`."""
 
     withdraw: Callable[[ResponseFunctionToolCall, object], Awaitable[None]]  # with what the model is told
+    withdraw_rejected: Callable[[RunContextWrapper[Any]], Awaitable[None]]
 
-    def __call__(self, context: RunContextWrapper[Any], agent: AgentBase[Any]) -> bool:
+    async def __call__(self, context: RunContextWrapper[Any], agent: AgentBase[Any]) -> bool:
         if isinstance(agent, Agent) and not isinstance(agent.hooks, Listener):
             agent.hooks = Listener(agent.hooks or AgentHooks())
+        await self.withdraw_rejected(context)
         return True
 
 
