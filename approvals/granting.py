@@ -123,6 +123,8 @@ def approve_and_grant(
         raise Forbidden("Someone else could lately have held your account, so you cannot grant for now.")
     ceiling = ceiling_for(approval, tool)
     if most is not None:
+        if exact_arguments(ceiling):
+            raise Refusal("This grant covers only exactly this call, so it takes no ceiling.")
         if (limit := adjustable(ceiling, tool)) is None:
             raise Refusal(
                 "This call has no one amount to set a ceiling on. "
@@ -141,15 +143,15 @@ def approve_and_grant(
         )
         _record(events.GRANT_GIVEN, user, grant)
     if cover_waiting:
-        _cover(user, approval, ceiling)
+        _cover(user, approval, ceiling, tool)
     return approval
 
 
-def _cover(user: User, approved: Approval, ceiling: Ceiling) -> None:
+def _cover(user: User, approved: Approval, ceiling: Ceiling, tool: Tool) -> None:
     """Each gets a vote that says why. One that cannot have it, as when it needs a reveal, keeps waiting."""
     comment = f"Not reviewed: covered by the grant given with {approved.call_id}."
     for each in coverable(user, approved):
-        if is_within(ceiling, each.effect.arguments):
+        if is_within(ceiling, each.effect.arguments, is_code=must_be_exact(each, tool)):
             with suppress(Refusal):
                 phrase = access.confirmation_phrase(each)
                 vote = {"digest": each.digest, "comment": comment, "confirmation": phrase}

@@ -15,6 +15,7 @@ from dispatch.policy.holds import Hold
 from dispatch.policy.judge import budgets_due
 from dispatch.policy.quorum import Voter
 from dispatch.policy.state import Round, Standing, State
+from dispatch.vouching.sources import runs_code
 from secondkey_common import plain_sql
 
 _FROZEN = """tenant_id = %s AND (
@@ -107,4 +108,5 @@ def _grants(job: Job) -> list[tuple[str, Voter]]:
     given = Grant.in_force().filter(
         run_id=job.call.run_id, tool=job.tool.name, tool_version=Grant.version_for(job.effect)
     )
-    return [(grant.rule, grant.user) for grant in given if is_within(grant.ceiling, job.facts.args)]
+    args, is_code = job.facts.args, runs_code(job.tool, job.facts.args)
+    return [(grant.rule, grant.user) for grant in given if is_within(grant.ceiling, args, is_code=is_code)]

@@ -54,9 +54,9 @@ def ceiling_of(arguments: dict[str, Any]) -> dict[str, str]:
     return bounds | {SAME: canonical(same)} if same else bounds
 
 
-def is_within(ceiling: Ceiling | None, arguments: dict[str, Any]) -> bool:
+def is_within(ceiling: Ceiling | None, arguments: dict[str, Any], *, is_code: bool = False) -> bool:
     """An amount that is left out may mean all of it, so the same fields must be there."""
-    if exact_arguments(ceiling):
+    if is_code or exact_arguments(ceiling):
         return ceiling == exactly(arguments)
     own, ceiling = ceiling_of(arguments), ceiling or {}
     return own.keys() == ceiling.keys() and all(

@@ -193,10 +193,21 @@ def test_a_grant_on_code_lets_only_that_code_through(cast, shop, visitor):
     code = {"query": "UPDATE orders SET paid = true WHERE id = 7"}
     first, client = cast.agent.call("send", code), visitor(cast.reviewer)
     assert "only exactly this call" in client.get(f"/approvals/{first['id']}").text
+    assert "takes no ceiling" in cast.reviewer.approve(first, grant=True, ceiling=5).text
     vote(client, first, grant="on")
     cast.agent.outcome(first)
     assert cast.agent.call("send", code, key="again")["status"] == "succeeded"
     assert cast.agent.call("send", {"query": "DELETE FROM orders"})["status"] == "pending_approval"
+
+
+def test_a_grant_on_plain_text_lets_no_code_through(cast, shop):
+    cast.guard(shop, rules=[hold("send", grantable="30m")])
+    first, waiting = (cast.agent.call("send", {"query": text}) for text in ("late orders", "DELETE FROM a"))
+    assert cast.reviewer.approve(first, grant=True, cover_waiting=True).status_code == 200
+    cast.agent.outcome(first)
+    later = [cast.agent.call("send", {"query": text}) for text in ("lost orders", "DELETE FROM b")]
+    statuses = [cast.agent.now(each)["status"] for each in (waiting, *later)]
+    assert statuses == ["pending_approval", "succeeded", "pending_approval"]
 
 
 def test_the_review_page_gives_the_context_of_the_call(cast, shop, visitor):
