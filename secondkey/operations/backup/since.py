@@ -26,6 +26,7 @@ from audit import datakeys
 from audit.events import Kind
 from dispatch.calls import forgotten
 from dispatch.calls.recovery import Write
+from dispatch.calls.runs import DEFAULT_RUN_IDLE
 from dispatch.models import ForgottenWrite
 from dispatch.policy.endings import Status
 from secondkey import keyfile
@@ -268,8 +269,8 @@ def _calls(since: Since, registry: Apps, moment: datetime) -> None:
     turns = registry.get_model("dispatch.Turn").objects.filter(
         run__in=writes.values("run"), created_at__gte=moment - MARGIN
     )
-    turns = turns.select_related("run__agent").defer("model", "prompt_version").iterator()
-    since.forgotten += forgotten.of_turns(turns, {id: since.statuses[id] for id in since.started})
+    turns = turns.select_related("run__agent").defer("model", "prompt_version")
+    since.forgotten += forgotten.of_turns(turns.iterator(), {id: since.statuses[id] for id in since.started})
 
 
 def _payloads(model: Any) -> list[str]:
@@ -283,7 +284,10 @@ def _runs(since: Since, registry: Apps, moment: datetime) -> None:
     for id, labels in runs.filter(active_at__gte=moment - MARGIN).values_list("id", "labels"):
         if labels:
             since.tombstones.add(Of.LABELS, id, labels)
-    used = runs.filter(Q(active_at__gte=moment) | Q(cancelled_at__gte=moment))
+    # Erasing a default run sets its time back, so that it rolls over.
+    set_back = runs.filter(active_at__range=(moment - DEFAULT_RUN_IDLE, moment)).exclude(default_for="")
+    erased = [id for id, name in set_back.values_list("id", "name") if name == f"{ERASED}-{id}"]
+    used = runs.filter(Q(active_at__gte=moment) | Q(cancelled_at__gte=moment) | Q(id__in=erased))
     fields = ("id", "tenant_id", "name", "principal_id", "is_bound", "default_for", "labels", "active_at")
     for run in used.values(*fields, "agent__name", "cancelled_at").iterator():
         can_be_reached = run["default_for"] or run["name"] != f"{ERASED}-{run['id']}"

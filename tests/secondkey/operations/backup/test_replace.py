@@ -139,6 +139,7 @@ def story(tmp_path_factory):
         reviewer.reject(rejected)
         reviewer.reject(hers)
         agent.outcome(ran)
+        agent.call("get_order", {"order": "ORDER-1"}, on_behalf_of="zoe-private")
         assert [each.status_code for each in writes_again(agent)] == [200] * 3
         assert len(shop.writes) == 5  # with the echo
         server.stop()
@@ -199,6 +200,7 @@ def test_a_run_that_began_after_the_backup_keeps_its_labels_and_may_have_written
         "turns": [["untrusted"], 1],
         "hers": [["untrusted"], 1],  # an erased run had this name
         "default": [["private"], 0],
+        "erased-": [["private"], 0],  # a default run, which still hands on its labels
     }
 
 
