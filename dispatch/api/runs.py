@@ -67,8 +67,9 @@ def _run_object(caller: Caller, run: Run) -> dict[str, Any]:
 
 
 def _waiting(run: Run) -> list[dict[str, Any]]:
+    """Asked to sort them, SQLite would read all the tenant's calls in order."""
     calls = run.call_set.filter(tenant_id=run.tenant_id, status__in=(Status.QUEUED, Status.PENDING_APPROVAL))
     return [
         {"id": id, "provider_id": provider_id or None, "tool": tool, "alias": portable_name(tool)}
-        for id, provider_id, tool in calls.order_by("id").values_list("id", "provider_id", "tool")
+        for id, provider_id, tool in sorted(calls.values_list("id", "provider_id", "tool"))
     ]
