@@ -61,7 +61,7 @@ def backup(file: Path, takes_passphrase: bool, unencrypted: bool) -> None:
     from secondkey.operations.conversion import is_upgraded
 
     contents = save(file, passphrase)
-    tell(f"Wrote {file}: {_describe(contents)}.")
+    tell(f"Wrote {file}{', unencrypted' * unencrypted}: {_describe(contents)}.")
     if not is_upgraded():
         return tell("The audit log does not record this backup, because the database has yet to be upgraded.")
     try:
@@ -92,7 +92,8 @@ def restore(file: Path, replace: bool, only_check: bool) -> None:
         found = restoring.Backup(archive.records(passphrase))
         if only_check:
             restoring.check(found)
-            return tell(f"{file} is whole: {_describe(found.contents)}.")
+            plain = "" if archive.is_encrypted else ", and unencrypted"
+            return tell(f"{file} is whole{plain}: {_describe(found.contents)}.")
         restored = restoring.restore(found, replace=replace, actor=ACTOR)
 
     tell(f"Restored {_describe(found.contents)}, into {instance.place()}.")

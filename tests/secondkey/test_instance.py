@@ -116,7 +116,9 @@ def test_a_backup_is_unencrypted_only_when_that_is_asked_for(made):
     os.close(keyboard)
     os.close(terminal)
     assert "passphrase is needed" in made.run("restore", "new", "--check", stdin="", check=False).stderr
-    assert "is whole" in made.run("restore", "new", "--check", stdin="open sesame").stderr
+    assert "is whole:" in made.run("restore", "new", "--check", stdin="open sesame").stderr
+    assert "unencrypted" in made.run("backup", "new", "--unencrypted").stderr
+    assert "unencrypted" in made.run("restore", "new", "--check").stderr
 
 
 def test_a_backup_replaces_its_own_instances_and_no_others(made):
