@@ -4,6 +4,7 @@ import time
 from collections import Counter
 from typing import Any
 
+from django.conf import settings
 from django.db.models import Count
 from django.template.loader import render_to_string
 from django.utils import timezone
@@ -54,6 +55,7 @@ def figures(tenant: str, span: str) -> dict[str, Any]:
         "span_words": SPANS[span][0],
         "readings": [meters.fullest(tenant, budget)[0] for budget in budgets],
         "pool": _pool(),
+        "has_own_worker": not settings.REDIS_URL,
     }
 
 
