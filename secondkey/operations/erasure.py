@@ -64,6 +64,11 @@ class _Scrubbing:
 _scrubbing = _Scrubbing()
 
 
+def erased_name(id: str | int) -> str:
+    """What stands for a row's name, or its principal, once that is erased."""
+    return f"{ERASED}-{id}"
+
+
 def tick() -> None:
     """Apply each tenant's retention. Any number of processes may call it, about once a minute."""
     for tenant in Tenant.objects.values_list("name", flat=True):
@@ -254,7 +259,7 @@ def _without_payloads(runs: Iterable[Run]) -> list[Run]:
 
 def _erase_run(run: Run, *, rename: bool) -> int:
     """It is left bound to nobody, so a call that names it is refused rather than given a clean slate."""
-    nobody = f"{ERASED}-{run.id}"
+    nobody = erased_name(run.id)
     run.plans.update(**_emptied(Plan))
     run.grants.update(ceiling=None)
     run.ledger.all().delete()
@@ -263,7 +268,7 @@ def _erase_run(run: Run, *, rename: bool) -> int:
     if rename:
         _remember_turns(run)
         for turn in run.turn_set.values_list("id", flat=True):
-            Turn.objects.filter(id=turn).update(**_emptied(Turn), name=f"{ERASED}-{turn}")
+            Turn.objects.filter(id=turn).update(**_emptied(Turn), name=erased_name(turn))
     return Run.objects.filter(id=run.id).update(
         **_emptied(Run),
         principal_id=run.principal_id and nobody,

@@ -32,7 +32,7 @@ from dispatch.policy.endings import Status
 from secondkey import keyfile
 from secondkey.keyfile import Keys
 from secondkey.operations.backup.tombstones import RESTORE, UNDER_WAY, Of, Tombstones, factor_name, login_name
-from secondkey.operations.erasure import ERASED
+from secondkey.operations.erasure import ERASED, erased_name
 from secondkey.operations.keys import holding, matching
 
 # For transactions that were under way during the backup, and clocks that differ.
@@ -286,11 +286,11 @@ def _runs(since: Since, registry: Apps, moment: datetime) -> None:
             since.tombstones.add(Of.LABELS, id, labels)
     # Erasing a default run sets its time back, so that it rolls over.
     set_back = runs.filter(active_at__range=(moment - DEFAULT_RUN_IDLE, moment)).exclude(default_for="")
-    erased = [id for id, name in set_back.values_list("id", "name") if name == f"{ERASED}-{id}"]
+    erased = [id for id, name in set_back.values_list("id", "name") if name == erased_name(id)]
     used = runs.filter(Q(active_at__gte=moment) | Q(cancelled_at__gte=moment) | Q(id__in=erased))
     fields = ("id", "tenant_id", "name", "principal_id", "is_bound", "default_for", "labels", "active_at")
     for run in used.values(*fields, "agent__name", "cancelled_at").iterator():
-        can_be_reached = run["default_for"] or run["name"] != f"{ERASED}-{run['id']}"
+        can_be_reached = run["default_for"] or run["name"] != erased_name(run["id"])
         if (run.pop("cancelled_at") or run["labels"]) and can_be_reached:
             since.runs.append(run)
 
@@ -306,7 +306,7 @@ def _erasures(since: Since, registry: Apps, moment: datetime) -> None:
             since.tombstones.add(Of.ERASED_CALL, call_id)
     runs = registry.get_model("dispatch.Run").objects.values_list("id", "name", "principal_id")
     for id, name, principal_id in runs.iterator():
-        if principal_id == f"{ERASED}-{id}":
+        if principal_id == erased_name(id):
             since.tombstones.add(Of.ERASED_RUN, id, name == principal_id)
     meters = registry.get_model("dispatch.Meter").objects.filter(scope=ERASED)
     for id in meters.values_list("id", flat=True):

@@ -33,7 +33,7 @@ from dispatch.models import Call, Connection, ConnectLink, ForgottenWrite, Freez
 from dispatch.vouching.stored import StoredLedger
 from secondkey.operations.backup.since import Since
 from secondkey.operations.backup.tombstones import RESTORE, Of, factor_name, login_name
-from secondkey.operations.erasure import ERASED
+from secondkey.operations.erasure import erased_name
 
 WHY_FROZEN = "Restored from a backup. Check what has happened since, and then lift this."
 
@@ -217,7 +217,7 @@ def _lost_runs(since: Since) -> Iterator[str]:
     agents = {(agent.tenant_id, agent.name): agent for agent in Agent.objects.all()}
     renamed = [id for id, is_renamed in since.tombstones.binding(Of.ERASED_RUN).items() if is_renamed]
     for id in Run.objects.only("id").in_bulk(renamed):  # a newer run may have taken its name
-        Run.objects.filter(id=id).update(name=f"{ERASED}-{id}")
+        Run.objects.filter(id=id).update(name=erased_name(id))
     for fields in since.runs:
         if not (agent := agents.get((fields["tenant_id"], fields.pop("agent__name")))):
             continue
