@@ -179,11 +179,12 @@ class BudgetReading(Described):
     remaining: float
 
 
-class WaitingCall(Described):
+class HeldCall(Described):
     id: str
     provider_id: str | None
     tool: str
     alias: str
+    status: Status
 
 
 class RunObject(Described):
@@ -207,9 +208,9 @@ class RunObject(Described):
     """As it was last set, or null."""
     cancelled: bool
     """The run was cancelled."""
-    waiting: list[WaitingCall]
-    """For each call that is `queued` or held: `id`, `provider_id`, `tool`, and the `alias` that
-    [listings](formats.md) give the tool."""
+    held: list[HeldCall]
+    """The last 200 calls that were put to reviewers, oldest first: `id`, `provider_id`, `status`, `tool`,
+    and the `alias` that [listings](formats.md) give the tool."""
     usage: dict[str, float]
     """What it has used of each measure."""
     budgets: list[BudgetReading]

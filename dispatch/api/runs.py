@@ -10,10 +10,9 @@ from dispatch.api.responses import RunObject, respond
 from dispatch.calls import runs
 from dispatch.calls.envelope import Caller
 from dispatch.calls.meters import Gauge, own_readings
-from dispatch.models import Run
+from dispatch.models import Call, Run
 from dispatch.policy import budgets
 from dispatch.policy.budgets import unscaled
-from dispatch.policy.endings import Status
 from dispatch.values.names import portable_name
 from secondkey_common.threads import in_pool
 
@@ -22,6 +21,7 @@ A run is one task or conversation, under the name that your application gave it.
 """
 router = Router(tags=["Runs"])
 
+MOST_HELD = 200
 RunName = Annotated[str, Path(max_length=200, pattern=NAME)]
 
 
@@ -60,16 +60,17 @@ def _run_object(caller: Caller, run: Run) -> dict[str, Any]:
         "outcome": run.outcome or None,
         "answer": run.answer,
         "cancelled": run.cancelled_at is not None,
-        "waiting": _waiting(run),
+        "held": _held(run),
         "usage": {measure: unscaled(measure, getattr(run, measure)) for measure in budgets.MEASURES},
         "budgets": [*configured, *own_readings(run)],
     }
 
 
-def _waiting(run: Run) -> list[dict[str, Any]]:
-    """Asked to sort them, SQLite would read all the tenant's calls in order."""
-    calls = run.call_set.filter(tenant_id=run.tenant_id, status__in=(Status.QUEUED, Status.PENDING_APPROVAL))
+def _held(run: Run) -> list[dict[str, Any]]:
+    """They are sorted here, because SQLite would otherwise read every call in order."""
+    ids = sorted(run.call_set.filter(round__gt=0).values_list("id", flat=True))[-MOST_HELD:]
+    calls = Call.objects.filter(id__in=ids).order_by("id").values("id", "provider_id", "status", "tool")
     return [
-        {"id": id, "provider_id": provider_id or None, "tool": tool, "alias": portable_name(tool)}
-        for id, provider_id, tool in sorted(calls.values_list("id", "provider_id", "tool"))
+        {**call, "provider_id": call["provider_id"] or None, "alias": portable_name(call["tool"])}
+        for call in calls
     ]

@@ -149,8 +149,9 @@ class TestOpenAIAgents:
         assert (held_calls(cast), shop.writes) == ([], [])
 
     @pytest.mark.parametrize("then", ["handoff", "stop", "stored conversation"])
-    def test_a_rejected_call_is_withdrawn_though_no_model_is_sent_it(self, connect, cast, shop, then):
-        from agents import Agent, Runner, ToolsToFinalOutputResult, function_tool
+    @pytest.mark.parametrize("has_run", [False, True])
+    def test_a_rejection_counts_though_no_model_is_sent_the_call(self, connect, cast, shop, then, has_run):
+        from agents import Agent, Runner, ToolsToFinalOutputResult, UserError, function_tool
         from agents.testing import ScriptedModel, assistant_message, function_call
         from secondkey_client.adapters.openai_agents import SecondkeyTools
 
@@ -176,14 +177,21 @@ class TestOpenAIAgents:
                 )
                 stored = {} if beside else {"previous_response_id": "resp_0"}
                 state = (await Runner.run(agent, "Go.", **stored)).to_state()
-                waiting = (await gateway.get_run())["waiting"]
-                assert sorted(each["provider_id"] for each in waiting) == ["c0", "c1"]
+                held = (await gateway.get_run())["held"]
+                assert sorted(each["provider_id"] for each in held) == ["c0", "c1"]
+                if has_run:
+                    await asyncio.to_thread(review, cast, is_small)
+                    await asyncio.to_thread(eventually, lambda: shop.effects)
                 for item in state.get_interruptions():
                     state.reject(item)
                 return (await Runner.run(agent, state)).final_output
 
-        assert asyncio.run(converse()) == "Done."
-        assert (held_calls(cast), shop.writes) == ([], [])
+        if has_run:
+            with pytest.raises(UserError, match="a reviewer had approved it"):
+                asyncio.run(converse())
+        else:
+            assert asyncio.run(converse()) == "Done."
+            assert (held_calls(cast), shop.writes) == ([], [])
 
     def test_rejecting_a_tool_for_good_runs_none_of_its_other_calls(self, connect, cast, shop):
         from agents import Agent, Runner

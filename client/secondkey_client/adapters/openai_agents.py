@@ -80,12 +80,8 @@ class SecondkeyTools:
         # Its key finds the call. One that was never proposed now arrives as cut, and so cannot run.
         options["finish_reason"] = UNFINISHED
         call = await self._gateway.cancel(await self._gateway.submit(item.name, arguments, **options))
-        is_told_otherwise = isinstance(told, str) and told != _output(call)
-        if is_told_otherwise and call.status in ("running", "succeeded", "unknown"):
-            raise UserError(
-                f"{item.name} was rejected in this run, but a reviewer had approved it and {call.id} is "
-                f"{call.status}. Load the state again, and release it."
-            )
+        if isinstance(told, str) and told != _output(call):
+            _refuse_if_started(call)
 
     async def _withdraw_rejected(self, context: RunContextWrapper[Any]) -> None:
         """After a handoff or a stop, or if the provider keeps the conversation, no hook is shown the call."""
@@ -95,9 +91,14 @@ class SecondkeyTools:
             return
         self._withdrawing.add(context)
         try:
-            for each in (await self._gateway.get_run())["waiting"]:
-                if context.is_tool_approved(each["alias"], each["provider_id"] or "") is False:
-                    await self._gateway.cancel(each["id"])
+            held = (await self._gateway.get_run())["held"]
+            for (name, call_id), each in {(c["alias"], c["provider_id"] or ""): c for c in held}.items():
+                if context.is_tool_approved(name, call_id) is not False or each["status"] == "cancelled":
+                    continue
+                call = await self._gateway.cancel(each["id"])
+                # A tool that is rejected for good also seems so for calls that rightly ran before.
+                if context.is_tool_approved(name, uuid.uuid4().hex) is not False:
+                    _refuse_if_started(call)
         except Refused as refusal:
             if refusal.status != 404:  # the run has made no call yet
                 raise
@@ -146,6 +147,14 @@ class SecondkeyTools:
     def _options(self, name: str, arguments: Json | str, call_id: str | None) -> CallOptions:
         key = replay_key(*self._gateway.scope, call_id, name, arguments)
         return {"id": call_id, "idempotency_key": key, "join": True}
+
+
+def _refuse_if_started(rejected: Call) -> None:
+    if rejected.status in ("running", "succeeded", "unknown"):
+        raise UserError(
+            f"{rejected.tool} was rejected in this run, but a reviewer had approved it and {rejected.id} is "
+            f"{rejected.status}. Load the state again, and release it."
+        )
 
 
 def _turn(context: RunContextWrapper[Any]) -> str | None:
